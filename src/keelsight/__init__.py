@@ -1,0 +1,1 @@
+"""Find objects at sea."""

@@ -1,0 +1,1 @@
+"""Boxes, detections, suppression, tile geometry and errors."""

@@ -1,0 +1,44 @@
+"""Box arithmetic. Inside keelsight a box is always ``[x1, y1, x2, y2]`` in pixels."""
+
+import numpy as np
+
+
+def sides(boxes: np.ndarray) -> np.ndarray:
+    """Widths and heights, shape (n, 2)."""
+    return boxes[:, 2:] - boxes[:, :2]
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The area that each pair shares, shape (n, m)."""
+    width = np.minimum(first[:, 2, None], second[:, 2])
+    width -= np.maximum(first[:, 0, None], second[:, 0])
+    height = np.minimum(first[:, 3, None], second[:, 3])
+    height -= np.maximum(first[:, 1, None], second[:, 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union of each pair, shape (n, m)."""
+    shared = intersections(first, second)
+    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
+
+
+def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
+    return np.minimum(np.maximum(boxes, 0), np.array([width, height] * 2, boxes.dtype))
+
+
+def to_xywh(boxes: np.ndarray) -> np.ndarray:
+    """Corner and size, as COCO, MOTChallenge and OpenCV have them."""
+    return np.concatenate([boxes[:, :2], sides(boxes)], axis=1)
+
+
+def from_xywh(boxes: np.ndarray) -> np.ndarray:
+    return np.concatenate([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1)

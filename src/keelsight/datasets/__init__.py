@@ -1,0 +1,1 @@
+"""Labelled data: reading, checking, splitting and converting."""

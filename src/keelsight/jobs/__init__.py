@@ -1,0 +1,1 @@
+"""Whole jobs, joined once for the command line, the server and Python."""

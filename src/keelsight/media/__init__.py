@@ -1,0 +1,1 @@
+"""Any source to frames: pictures, video, sonar recordings and live streams."""

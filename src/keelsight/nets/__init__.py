@@ -1,0 +1,1 @@
+"""The networks. Importing the table is cheap; building a network needs torch."""

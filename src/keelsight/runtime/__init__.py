@@ -1,0 +1,1 @@
+"""The model file and the one detector that runs it. No torch."""

@@ -1,0 +1,1 @@
+"""Tracks, the ground plane, zones and events."""

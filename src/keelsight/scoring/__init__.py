@@ -1,0 +1,1 @@
+"""COCO and VOC scores, thresholds and kinds of error."""

@@ -1,0 +1,1 @@
+"""Sonar geometry, the point map and recording formats."""

@@ -1,0 +1,1 @@
+"""One training loop, augmentation, export and quantisation."""
