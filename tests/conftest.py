@@ -1,8 +1,11 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+from keelsight.cli.main import main
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -16,3 +19,15 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the real data in ../shared")
     return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process: ``cli("check", folder)`` gives status, out and err."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return SimpleNamespace(status=ended.value.code, **capsys.readouterr()._asdict())
+
+    return run

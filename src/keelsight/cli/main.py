@@ -1,5 +1,6 @@
 """The ``keelsight`` command."""
 
+import importlib
 import logging
 import os
 import sys
@@ -8,21 +9,47 @@ import typer
 
 from keelsight.core.errors import KeelsightError
 
-app = typer.Typer(
-    help="Find objects at sea: on deck, on the water and in forward-looking sonar.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+# Each command is the function of its name in one module, imported only when it is called.
+COMMANDS = {
+    "demo": "detect",
+    "detect": "detect",
+    "train": "train",
+    "eval": "evaluate",
+    "check": "data",
+    "convert": "data",
+    "split": "data",
+    "sonar": "sonar",
+    "export": "train",
+    "models": "models",
+}
+_FUNCTIONS = {"eval": "evaluate"}
 
 
-def main() -> None:
-    handler = logging.StreamHandler()
-    logging.getLogger("keelsight").addHandler(handler)
-    logging.getLogger("keelsight").setLevel(logging.INFO)
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+    @app.callback()
+    def keelsight() -> None:
+        """Find objects at sea: on deck, on the water and in forward-looking sonar."""
+
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        module = importlib.import_module(f"keelsight.cli.{COMMANDS[name]}")
+        app.command(name)(getattr(module, _FUNCTIONS.get(name, name)))
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    log = logging.getLogger("keelsight")
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
     try:
-        app(prog_name="keelsight")
+        build_app(arguments)(arguments, prog_name="keelsight")
     except KeelsightError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -1,0 +1,164 @@
+"""keel: an anchor-free detector shaped for INT8 on a CPU.
+
+Everything before decoding is convolution, ReLU, addition, pooling or copying, so it fuses and
+quantises whole. One head serves every level: with few labels, a class seen at one size is then
+learned at all of them.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from keelsight.nets.depthwise import DepthwiseConv2d
+from keelsight.nets.keel_loss import Cells, aligned_loss
+from keelsight.nets.network import Network, Target
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+STRIDES = (8, 16, 32)
+
+
+def conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Backbone(nn.Module):
+    """MobileNetV4-Conv-Small, giving maps at strides 8, 16 and 32."""
+
+    widths = (64, 96, 960)
+
+    def __init__(self, channels: int, pretrained: bool) -> None:
+        super().__init__()
+        source = timm.create_model(BACKBONE, pretrained=pretrained)
+        for parent in list(source.modules()):
+            for name, layer in parent.named_children():
+                if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+                    fast = DepthwiseConv2d(layer.groups, layer.kernel_size[0], layer.stride[0])
+                    fast.weight = layer.weight
+                    setattr(parent, name, fast)
+        stem = nn.Conv2d(channels, 32, 3, 2, 1, bias=False)
+        with torch.no_grad():
+            # ImageNet's normalisation moves into the first layer, so bytes go straight in.
+            mean, std = (torch.tensor(source.pretrained_cfg[key]) for key in ("mean", "std"))
+            weight = source.conv_stem.weight / std[:, None, None]
+            source.bn1.running_mean += (weight * mean[:, None, None]).sum((1, 2, 3))
+            stem.weight.copy_(weight if channels == 3 else weight.sum(1, keepdim=True))
+        blocks = source.blocks
+        self.stages = nn.ModuleList(
+            [nn.Sequential(stem, source.bn1, *blocks[:2]), blocks[2], blocks[3:]]
+        )
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        maps = []
+        for stage in self.stages:
+            features = stage(features)
+            maps.append(features)
+        return maps
+
+
+class Context(nn.Module):
+    """Pools over growing windows, so that a cell can see a ship that fills the picture."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.narrow = conv(inputs, width)
+        self.join = conv(3 * width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        pooled = [self.narrow(features)]
+        for _ in range(2):
+            pooled.append(functional.max_pool2d(pooled[-1], 5, 1, 2))
+        return self.join(torch.cat(pooled, 1))
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.branch = conv(width, width, 3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.branch(features)
+
+
+class Neck(nn.Module):
+    """Meaning flows down to the fine maps, then detail flows back up."""
+
+    def __init__(self, inputs: Sequence[int], widths: Sequence[int]) -> None:
+        super().__init__()
+        fine, middle, coarse = widths
+        self.lateral = nn.ModuleList(
+            [conv(inputs[0], fine), conv(inputs[1], middle), Context(inputs[2], coarse)]
+        )
+        self.narrow = nn.ModuleList(conv(upper, lower) for lower, upper in pairwise(widths))
+        self.down = nn.ModuleList(Residual(width) for width in widths[:-1])
+        self.shrink = nn.ModuleList(conv(lower, upper, 3, 2) for lower, upper in pairwise(widths))
+        self.up = nn.ModuleList(Residual(width) for width in widths[1:])
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        maps = [lateral(features) for lateral, features in zip(self.lateral, maps, strict=True)]
+        for level in (1, 0):
+            above = functional.interpolate(self.narrow[level](maps[level + 1]), scale_factor=2.0)
+            maps[level] = self.down[level](maps[level] + above)
+        for level in (0, 1):
+            maps[level + 1] = self.up[level](maps[level + 1] + self.shrink[level](maps[level]))
+        return maps
+
+
+class Keel(Network):
+    """``widths`` are the neck's channels at strides 8, 16 and 32; ``head`` is the head's."""
+
+    def __init__(
+        self,
+        classes: int,
+        channels: int = 3,
+        pretrained: bool = True,
+        widths: Sequence[int] = (48, 96, 128),
+        head: int = 64,
+    ) -> None:
+        super().__init__()
+        self.backbone = Backbone(channels, pretrained)
+        self.neck = Neck(Backbone.widths, widths)
+        self.adapt = nn.ModuleList(conv(width, head, 3) for width in widths)
+        self.predict = nn.Conv2d(head, 4 + classes, 1)
+        nn.init.normal_(self.predict.weight, std=0.01)
+        with torch.no_grad():
+            # Start with boxes six cells wide, and one cell in two hundred an object.
+            start = [math.log(4)] * 4 + [-math.log(200)] * classes
+            self.get_parameter("predict.bias").copy_(torch.tensor(start))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        maps = self.neck(self.backbone(images))
+        hidden = [adapt(features) for adapt, features in zip(self.adapt, maps, strict=True)]
+        # bfloat16 has too few digits for a box's edge.
+        with torch.autocast(images.device.type, enabled=False):
+            return [self.predict(features.to(images.dtype)) for features in hidden]
+
+    def loss(self, raw: list[Tensor], targets: Sequence[Target]) -> dict[str, Tensor]:
+        return aligned_loss(*_read_cells(raw), targets)
+
+    def decode(self, raw: list[Tensor]) -> tuple[Tensor, Tensor]:
+        boxes, logits, _ = _read_cells(raw)
+        return boxes[0], logits[0].sigmoid()
+
+
+def _read_cells(raw: list[Tensor]) -> tuple[Tensor, Tensor, Cells]:
+    """Boxes (batch, N, 4) and class logits (batch, N, classes) for the N cells of all levels."""
+    places = []
+    for output, stride in zip(raw, STRIDES, strict=True):
+        rows, columns = (torch.arange(side, device=output.device) for side in output.shape[2:])
+        y, x = torch.meshgrid((rows + 0.5) * stride, (columns + 0.5) * stride, indexing="ij")
+        places.append(torch.stack([x, y, torch.full_like(x, stride)], -1).reshape(-1, 3))
+    cells = Cells(*torch.cat(places).split([2, 1], 1))
+    flat = torch.cat([output.permute(0, 2, 3, 1).flatten(1, 2) for output in raw], 1)
+    # An edge may lie up to a stride on the wrong side, so a box between cells can be reached.
+    reach = (flat[..., :4].clamp(max=6).exp() - 1) * cells.strides
+    boxes = torch.cat([cells.centres - reach[..., :2], cells.centres + reach[..., 2:]], -1)
+    return boxes, flat[..., 4:], cells

@@ -1,0 +1,33 @@
+"""What every network gives the training loop and the exporter."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+
+class Target(NamedTuple):
+    """One picture's boxes in input pixels. What lies in an ``ignored`` box teaches nothing."""
+
+    boxes: Tensor
+    class_ids: Tensor
+    ignored: Tensor
+
+
+class Network(nn.Module, ABC):
+    """Three functions, none of which depends on the mode. ``backbone`` is the pretrained part."""
+
+    backbone: nn.Module
+
+    @abstractmethod
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """Raw outputs for (batch, channels, height, width) pixels between 0 and 1."""
+
+    @abstractmethod
+    def loss(self, raw: list[Tensor], targets: Sequence[Target]) -> dict[str, Tensor]:
+        """Named terms, which the loop adds up."""
+
+    @abstractmethod
+    def decode(self, raw: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Boxes (N, 4) and scores (N, classes) for a batch of one, before suppression."""

@@ -1,0 +1,67 @@
+"""All that a model file says about itself, stored as JSON in the ONNX metadata."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from keelsight.core.errors import InputError
+from keelsight.core.suppression import Suppression
+
+FORMAT_VERSION = 1
+METADATA_KEY = "keelsight"
+
+
+@dataclass(frozen=True)
+class Card:
+    """Where a model came from. ``scores`` were measured on this file, on the validation split."""
+
+    data: str = ""
+    terms: str = ""
+    training: str = ""
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """``size`` is the longer side that pictures are scaled to.
+
+    ``fit`` says how: ``pad`` keeps their shape and pads to a multiple of ``stride``, ``stretch``
+    makes them square. ``thresholds`` has a confidence for each class. ``trained_on`` and
+    ``tuned_on`` hold the fingerprints of the pictures that set the weights and the thresholds.
+    """
+
+    network: str
+    classes: tuple[str, ...]
+    size: int
+    thresholds: tuple[float, ...]
+    stride: int = 32
+    channels: int = 3
+    fit: Literal["pad", "stretch"] = "pad"
+    input_kind: Literal["camera", "sonar-fan", "sonar-polar"] = "camera"
+    precision: Literal["float32", "int8"] = "float32"
+    suppression: Suppression = field(default_factory=Suppression)
+    card: Card = field(default_factory=Card)
+    trained_on: tuple[str, ...] = ()
+    tuned_on: tuple[str, ...] = ()
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str, source: str) -> ModelInfo:
+        try:
+            fields: dict[str, Any] = json.loads(text)
+            version = fields.pop("format")
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{source}: model format {version} is newer than this keelsight reads "
+                    f"({FORMAT_VERSION}); upgrade keelsight"
+                )
+            fields = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+            fields["suppression"] = Suppression(**fields["suppression"])
+            fields["card"] = Card(**fields["card"])
+            return cls(**fields)
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(f"{source}: its keelsight metadata is damaged ({error})") from None

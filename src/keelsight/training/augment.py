@@ -1,0 +1,120 @@
+"""Training windows: one picture or a mosaic of four, each varied by itself."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from keelsight.core import boxes as box_ops
+
+PAD_VALUE = 114
+MIN_VISIBLE = 0.3  # a box with less of itself in view is ignored
+MIN_SIDE = 2.0
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Chances are per window or per picture; ``zoom`` and ``stretch`` are greatest factors."""
+
+    mosaic: float = 0.5
+    zoom: float = 1.6
+    stretch: float = 1.2
+    mirror: float = 0.5
+    light: float = 0.35
+    colour: float = 0.5
+    occlusion: float = 0.0
+
+
+class Labelled(NamedTuple):
+    pixels: np.ndarray
+    boxes: np.ndarray
+    class_ids: np.ndarray
+    ignored: np.ndarray
+
+
+def compose(
+    pictures: list[tuple[Labelled, float]],
+    window: tuple[int, int],
+    settings: Augmentation,
+    rng: np.random.Generator,
+) -> Labelled:
+    """Fill a window from one or four pictures, each with the scale at which detection sees it."""
+    width, height = window
+    panes = [(0, 0, width, height)]
+    if len(pictures) == 4:
+        x, y = (rng.uniform(0.3, 0.7, 2) * window).astype(int).tolist()
+        panes = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+    canvas = np.empty((height, width, 3), np.uint8)
+    parts = []
+    for (picture, scale), (left, top, right, bottom) in zip(pictures, panes, strict=True):
+        part = _vary(picture, scale, (right - left, bottom - top), settings, rng)
+        canvas[top:bottom, left:right] = part.pixels
+        parts.append((part.boxes + np.array([left, top] * 2, np.float32), *part[2:]))
+    return Labelled(canvas, *(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def _vary(
+    picture: Labelled,
+    scale: float,
+    pane: tuple[int, int],
+    settings: Augmentation,
+    rng: np.random.Generator,
+) -> Labelled:
+    stretch = settings.stretch ** rng.uniform(-0.5, 0.5)
+    gain = scale * settings.zoom ** rng.uniform(-1, 1) * np.array([stretch, 1 / stretch])
+    extent = gain * picture.pixels.shape[1::-1]
+    shift = _place(picture.boxes[~picture.ignored] * np.tile(gain, 2), extent, pane, rng)
+    if rng.random() < settings.mirror:
+        gain[0], shift[0] = -gain[0], pane[0] - shift[0]
+
+    # OpenCV puts a pixel's centre on whole numbers; boxes put its corner there.
+    matrix = np.column_stack([np.diag(gain), shift + (gain - 1) / 2])
+    pixels = cv2.warpAffine(picture.pixels, matrix, pane, borderValue=(PAD_VALUE,) * 3)
+    pixels = _relight(pixels, settings, rng)
+
+    whole = np.sort(picture.boxes.reshape(-1, 2, 2) * gain + shift, axis=1).reshape(-1, 4)
+    boxes = box_ops.clip(whole, *pane)
+    visible = box_ops.areas(boxes)
+    if rng.random() < settings.occlusion:
+        visible = visible - box_ops.intersections(boxes, _occlude(pixels, rng))[:, 0]
+    in_view = box_ops.areas(boxes) > 0
+    # Whatever fills the pane is in plain view, however much of it lies outside.
+    unclear = visible < MIN_VISIBLE * np.minimum(box_ops.areas(whole), pane[0] * pane[1])
+    ignored = picture.ignored | unclear | (box_ops.sides(boxes).min(1) < MIN_SIDE)
+    return Labelled(
+        pixels, boxes[in_view].astype(np.float32), picture.class_ids[in_view], ignored[in_view]
+    )
+
+
+def _place(
+    boxes: np.ndarray, extent: np.ndarray, pane: tuple[int, int], rng: np.random.Generator
+) -> np.ndarray:
+    """Where the picture's corner goes. Most crops hold an object; the rest teach background."""
+    slack = np.array(pane) - extent
+    if len(boxes) == 0 or rng.random() < 0.2:
+        return slack * rng.random(2)
+    box = boxes[rng.integers(len(boxes))]
+    flush_near, flush_far = -box[:2], np.array(pane) - box[2:]
+    shift = flush_near + (flush_far - flush_near) * rng.random(2)
+    return np.where(slack > 0, slack * rng.random(2), np.clip(shift, np.minimum(slack, 0), 0))
+
+
+def _relight(pixels: np.ndarray, settings: Augmentation, rng: np.random.Generator) -> np.ndarray:
+    if settings.colour:
+        saturation = 1 + settings.colour * rng.uniform(-1, 1)
+        tint = 1 + 0.15 * settings.colour * rng.uniform(-1, 1, (3, 1))
+        pixels = cv2.transform(pixels, tint * (saturation * np.eye(3) + (1 - saturation) / 3))
+    brightness, gamma = np.exp(settings.light * rng.uniform(-1, 1, 2))
+    curve = 255 * brightness * np.linspace(0, 1, 256) ** gamma
+    return cv2.LUT(pixels, curve.round().clip(0, 255).astype(np.uint8))
+
+
+def _occlude(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Paint a black patch, and return its box."""
+    pane = np.array(pixels.shape[1::-1])
+    size = pane * rng.uniform(0.1, 0.35, 2)
+    corner = (pane - size) * rng.random(2)
+    left, top, right, bottom = patch = np.concatenate([corner, corner + size]).astype(int)
+    pixels[top:bottom, left:right] = 0
+    return patch[None].astype(float)
