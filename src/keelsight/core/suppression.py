@@ -20,6 +20,10 @@ class Suppression:
     kind: Literal["hard"] = "hard"
     iou: float = 0.6
 
+    def lowest_score(self, thresholds: np.ndarray) -> float:
+        """Candidates under this score cannot change the result."""
+        return max(float(thresholds.min()), 1e-6)
+
     def apply(self, candidates: Detections, thresholds: np.ndarray) -> Detections:
         """The survivors that reach their class's threshold, best first."""
         found = candidates[candidates.scores >= thresholds[candidates.class_ids]]

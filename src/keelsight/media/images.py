@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +14,8 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from keelsight.core.errors import InputError
-from keelsight.media.frame import Frame, resize
+from keelsight.core.errors import InputError, UsageError
+from keelsight.media.frame import ArrayFrame, Frame, resize
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".avif"}
@@ -95,6 +96,23 @@ class ImageFrame(Frame):
             raise InputError(f"{self.source}: {cause}") from None
 
 
+def as_frame(picture: str | os.PathLike[str] | bytes | np.ndarray | Image.Image | Frame) -> Frame:
+    """One picture, in any form that a caller may hold it."""
+    if isinstance(picture, Frame):
+        return picture
+    if isinstance(picture, bytes):
+        return ImageFrame(picture)
+    if isinstance(picture, str | os.PathLike):
+        return ImageFrame(Path(picture).expanduser())
+    if isinstance(picture, Image.Image):
+        return ArrayFrame(from_pil(picture))
+    if not isinstance(picture, np.ndarray):
+        raise UsageError(f"a picture is a path, array or PIL image, not {type(picture).__name__}")
+    if picture.ndim < 2 or picture.shape[2:] not in ((), (1,), (3,), (4,)) or picture.size == 0:
+        raise UsageError(f"a picture's shape is (height, width, 3), not {picture.shape}")
+    return ArrayFrame(to_rgb(picture))
+
+
 def from_pil(image: Image.Image) -> np.ndarray:
     """A PIL image as RGB bytes, the right way up."""
     pixels = _pixels(image)
@@ -135,7 +153,11 @@ def _pixels(image: Image.Image) -> np.ndarray:
 def _to_bytes(pixels: np.ndarray) -> np.ndarray:
     values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
     low, high = float(values.min()), float(values.max())
-    # Thermal and 12-bit cameras fill a narrow band of the 16 bits: stretch that band.
-    if low >= 0 and high <= 65535 and high - low >= 16384:
+    if low >= 0 and high <= 1 and pixels.dtype.kind in "fb":
+        low, high = 0, 1
+    elif low >= 0 and high <= 255 and pixels.dtype.itemsize > 2:
+        low, high = 0, 255
+    # Thermal and 12-bit cameras fill a narrow band of the 16 bits: that band is stretched.
+    elif low >= 0 and high <= 65535 and high - low >= 16384:
         low, high = 0, 65535
     return ((values - low) * (255 / max(high - low, 1e-9))).round().astype(np.uint8)

@@ -11,6 +11,7 @@ from keelsight.core.suppression import Suppression
 
 FORMAT_VERSION = 1
 METADATA_KEY = "keelsight"
+MIN_SIZE, MAX_SIZE = 32, 8192
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,160 @@
+"""The one detector, for every network."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from keelsight.core import boxes as box_ops
+from keelsight.core.detections import Detections
+from keelsight.core.errors import InputError, UsageError
+from keelsight.core.parallel import ordered_map
+from keelsight.core.suppression import Suppression
+from keelsight.media.frame import Frame
+from keelsight.media.images import as_frame
+from keelsight.media.sources import OnError, Sources, frames_and_errors
+from keelsight.runtime.engines import Engine, ModelError, choose_engine
+from keelsight.runtime.fitting import fitted_size, network_input
+from keelsight.runtime.model_file import read_model
+from keelsight.runtime.model_info import MAX_SIZE, MIN_SIZE, ModelInfo
+
+SCORING_CONF = 0.001
+MAX_DETECTIONS = 1000
+# Suppression is quadratic, and an untrained network proposes every cell for every class.
+_CANDIDATES_PER_DETECTION = 10
+
+Confidence = float | Sequence[float] | np.ndarray
+
+
+def load(
+    model: str | os.PathLike[str] = "ships",
+    *,
+    size: int | None = None,
+    conf: Confidence | None = None,
+    max_detections: int = MAX_DETECTIONS,
+    engine: str | None = None,
+) -> Detector:
+    """Open a bundled model, a run folder or a model file.
+
+    ``size`` (the longer side) and ``conf`` replace the model's own. ``engine`` is ``openvino`` or
+    ``onnxruntime``; the default is the fastest one installed.
+    """
+    file, build = read_model(model), choose_engine(engine)
+    detector = Detector(build(file), file.info, file.path, build(file, one_core=True))
+    return detector.with_settings(size=size, conf=conf, max_detections=max_detections)
+
+
+class Detector:
+    """Call it on one picture, or ``stream`` many. Threads may share it.
+
+    ``stream`` calls ``stream_engine``, if there is one, or else ``engine``, from a thread per core.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        info: ModelInfo,
+        path: Path | None = None,
+        stream_engine: Engine | None = None,
+    ) -> None:
+        self.info = info
+        self.path = path
+        self.thresholds = np.array(info.thresholds, np.float32)
+        self.max_detections = MAX_DETECTIONS
+        self._engine = engine
+        self._stream_engine = stream_engine or engine
+
+    def with_settings(
+        self,
+        *,
+        conf: Confidence | None = None,
+        max_detections: int | None = None,
+        size: int | None = None,
+        suppression: Suppression | None = None,
+    ) -> Detector:
+        """A detector that shares this one's engine. ``conf`` is one number, or one per class."""
+        changed = copy.copy(self)
+        if conf is not None:
+            values = np.asarray(conf, np.float32)
+            if values.shape not in ((), self.thresholds.shape):
+                raise UsageError(f"conf needs one number, or {len(self.thresholds)}: one per class")
+            if not ((values >= 0) & (values <= 1)).all():
+                raise UsageError(f"conf must be between 0 and 1, not {conf}")
+            changed.thresholds = np.full_like(self.thresholds, values)
+        if max_detections is not None:
+            if max_detections < 1:
+                raise UsageError(f"max_detections must be at least 1, not {max_detections}")
+            changed.max_detections = max_detections
+        if size is not None and size != self.info.size:
+            if self.info.fit == "stretch":
+                raise UsageError(f"{self.info.network} works only at size {self.info.size}")
+            if not MIN_SIZE <= size <= MAX_SIZE:
+                raise UsageError(f"size must be between {MIN_SIZE} and {MAX_SIZE}, not {size}")
+            changed.info = replace(changed.info, size=size)
+        if suppression is not None:
+            changed.info = replace(changed.info, suppression=suppression)
+        return changed
+
+    def __call__(
+        self, picture: str | os.PathLike[str] | bytes | np.ndarray | Image.Image | Frame
+    ) -> Detections:
+        """What is in a picture file or its bytes, an RGB or grey array, or a PIL image."""
+        return self._detect(as_frame(picture), self._engine)
+
+    def stream(
+        self, sources: Sources, on_error: OnError | None = None
+    ) -> Generator[tuple[Frame, Detections], None, None]:
+        """Each frame of the sources with what is in it, in order, using every core.
+
+        An input that cannot be used goes to ``on_error``, or is raised without one.
+        """
+
+        def work(item: Frame | InputError) -> tuple[Frame, Detections] | InputError:
+            if isinstance(item, InputError):
+                return item
+            try:
+                return item, self._detect(item, self._stream_engine)
+            except InputError as error:
+                return error
+
+        with closing(ordered_map(work, frames_and_errors(sources))) as results:
+            for result in results:
+                if not isinstance(result, InputError):
+                    yield result
+                elif on_error is None or isinstance(result, ModelError):
+                    raise result
+                else:
+                    on_error(result)
+
+    def _detect(self, frame: Frame, engine: Engine) -> Detections:
+        width, height = frame.size
+        fitted = fitted_size(width, height, self.info.size, self.info.fit)
+        found = self._find(network_input(frame, self.info), *fitted, engine)
+        found = found[: self.max_detections] if len(found) > self.max_detections else found
+        scale = np.array([width / fitted[0], height / fitted[1]] * 2, np.float32)
+        return replace(found, boxes=box_ops.clip(found.boxes * scale, width, height))
+
+    def _find(self, image: np.ndarray, width: int, height: int, engine: Engine) -> Detections:
+        """The suppressed boxes in an input whose picture fills ``width`` by ``height``."""
+        boxes, scores = engine(image)
+        classes = self.info.classes
+        if scores.shape[1:] != (len(classes),) or boxes.shape != (len(scores), 4):
+            raise ModelError(f"{self.path}: its outputs do not fit its {len(classes)} classes")
+        scores = scores.ravel()
+        floor = self.info.suppression.lowest_score(self.thresholds)
+        places = np.flatnonzero(scores >= floor)
+        most = _CANDIDATES_PER_DETECTION * max(self.max_detections, MAX_DETECTIONS)
+        if len(places) > most:
+            places = places[np.argpartition(scores[places], -most)[-most:]]
+        rows, class_ids = np.divmod(places, len(classes))
+        boxes = box_ops.clip(boxes[rows], width, height)
+        real = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+        candidates = Detections(boxes[real], scores[places[real]], class_ids[real], classes)
+        return self.info.suppression.apply(candidates, self.thresholds)
