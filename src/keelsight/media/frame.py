@@ -6,12 +6,17 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from keelsight.sonar.geometry import Geometry
+
 
 class Frame(ABC):
     """``source`` names the file or stream, ``index`` counts from 0, ``time`` is in seconds.
 
     ``time`` is None for a still picture. Pixels are RGB bytes, the right way up.
+    ``geometry`` says where the pixels of a sonar frame lie in the water.
     """
+
+    geometry: Geometry | None = None
 
     def __init__(self, source: str, index: int = 0, time: float | None = None) -> None:
         self.source = source

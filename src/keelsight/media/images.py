@@ -12,9 +12,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from keelsight.core.errors import InputError, UsageError
+from keelsight.core.files import replacing
 from keelsight.media.frame import ArrayFrame, Frame, resize
 
 IMAGE_SUFFIXES = frozenset(
@@ -38,6 +39,7 @@ class ImageFrame(Frame):
     def __init__(self, file: Path | bytes, source: str | None = None) -> None:
         super().__init__(source or (str(file) if isinstance(file, Path) else "picture"))
         self._file = file
+        self.is_file = isinstance(file, Path)  # an upload's name must not be looked up
 
     @property
     def size(self) -> tuple[int, int]:
@@ -94,6 +96,19 @@ class ImageFrame(Frame):
         except (OSError, ValueError, SyntaxError) as error:
             cause = getattr(error, "strerror", None) or f"cut off or damaged ({error})"
             raise InputError(f"{self.source}: {cause}") from None
+
+
+def write_picture(path: Path, rgb: np.ndarray, comment: str) -> None:
+    """Save a PNG or JPEG, by the suffix. ``comment`` is all the metadata that it holds."""
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Comment", comment)
+    encoded = io.BytesIO()
+    if path.suffix == ".png":
+        Image.fromarray(rgb).save(encoded, "PNG", pnginfo=text, compress_level=1)
+    else:
+        Image.fromarray(rgb).save(encoded, "JPEG", comment=comment, quality=90, subsampling=0)
+    with replacing(path) as partial:
+        partial.write_bytes(encoded.getbuffer())
 
 
 def as_frame(picture: str | os.PathLike[str] | bytes | np.ndarray | Image.Image | Frame) -> Frame:
