@@ -1,0 +1,13 @@
+"""A short name for a picture's content, by which a model file remembers what it was shown."""
+
+import hashlib
+
+from keelsight.datasets.dataset import Sample
+
+
+def fingerprint(sample: Sample) -> str:
+    """Twelve hex digits that survive renaming, ``convert`` and ``split``.
+
+    Model files store these, so the recipe must never change.
+    """
+    return hashlib.sha256(sample.read_bytes()).hexdigest()[:12]
