@@ -124,6 +124,7 @@ class Keel(Network):
         head: int = 64,
     ) -> None:
         super().__init__()
+        self.widths = tuple(widths)
         self.backbone = Backbone(channels, pretrained)
         self.neck = Neck(Backbone.widths, widths)
         self.adapt = nn.ModuleList(conv(width, head, 3) for width in widths)
@@ -137,16 +138,25 @@ class Keel(Network):
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.neck(self.backbone(images))
         hidden = [adapt(features) for adapt, features in zip(self.adapt, maps, strict=True)]
-        # bfloat16 has too few digits for a box's edge.
+        if hidden[0].dtype != images.dtype:
+            # bfloat16 has too few digits for a box's edge.
+            hidden = [features.to(images.dtype) for features in hidden]
         with torch.autocast(images.device.type, enabled=False):
-            return [self.predict(features.to(images.dtype)) for features in hidden]
+            return [self.predict(features) for features in hidden]
 
     def loss(self, raw: list[Tensor], targets: Sequence[Target]) -> dict[str, Tensor]:
-        return aligned_loss(*_read_cells(raw), targets)
+        with torch.autocast(raw[0].device.type, enabled=False):
+            return aligned_loss(*_read_cells(raw), targets)
 
     def decode(self, raw: list[Tensor]) -> tuple[Tensor, Tensor]:
         boxes, logits, _ = _read_cells(raw)
         return boxes[0], logits[0].sigmoid()
+
+    def early_layers(self) -> nn.Module:
+        return nn.Sequential(*list(self.get_submodule("backbone.stages.0").children())[:3])
+
+    def class_rows(self) -> dict[str, list[int]]:
+        return {"predict": [-1] * 4 + list(range(self.predict.out_channels - 4))}
 
 
 def _read_cells(raw: list[Tensor]) -> tuple[Tensor, Tensor, Cells]:

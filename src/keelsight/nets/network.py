@@ -31,3 +31,11 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def decode(self, raw: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Boxes (N, 4) and scores (N, classes) for a batch of one, before suppression."""
+
+    def early_layers(self) -> nn.Module:
+        """Layers that stay as they were pretrained: their large maps are dear to train."""
+        return nn.Sequential()
+
+    def class_rows(self) -> dict[str, list[int]]:
+        """For each layer with outputs per class, the class of each output, or -1 if it has none."""
+        return {}

@@ -1,29 +1,16 @@
 """Training windows: one picture or a mosaic of four, each varied by itself."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from keelsight.core import boxes as box_ops
+from keelsight.runtime.fitting import PAD_VALUE
+from keelsight.training.recipe import Augmentation
 
-PAD_VALUE = 114
 MIN_VISIBLE = 0.3  # a box with less of itself in view is ignored
 MIN_SIDE = 2.0
-
-
-@dataclass(frozen=True)
-class Augmentation:
-    """Chances are per window or per picture; ``zoom`` and ``stretch`` are greatest factors."""
-
-    mosaic: float = 0.5
-    zoom: float = 1.6
-    stretch: float = 1.2
-    mirror: float = 0.5
-    light: float = 0.35
-    colour: float = 0.5
-    occlusion: float = 0.0
 
 
 class Labelled(NamedTuple):
@@ -33,12 +20,23 @@ class Labelled(NamedTuple):
     ignored: np.ndarray
 
 
+class Placement(NamedTuple):
+    """Where a picture went: its point ``p`` lies at ``p * gain + shift``, if that is in ``pane``.
+
+    ``p`` runs from 0 to 1 across the picture; the rest is in pixels of the window.
+    """
+
+    pane: tuple[int, int, int, int]
+    gain: np.ndarray
+    shift: np.ndarray
+
+
 def compose(
     pictures: list[tuple[Labelled, float]],
     window: tuple[int, int],
     settings: Augmentation,
     rng: np.random.Generator,
-) -> Labelled:
+) -> tuple[Labelled, list[Placement]]:
     """Fill a window from one or four pictures, each with the scale at which detection sees it."""
     width, height = window
     panes = [(0, 0, width, height)]
@@ -46,28 +44,44 @@ def compose(
         x, y = (rng.uniform(0.3, 0.7, 2) * window).astype(int).tolist()
         panes = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
     canvas = np.empty((height, width, 3), np.uint8)
-    parts = []
-    for (picture, scale), (left, top, right, bottom) in zip(pictures, panes, strict=True):
-        part = _vary(picture, scale, (right - left, bottom - top), settings, rng)
+    parts, placements = [], []
+    for (picture, scale), pane in zip(pictures, panes, strict=True):
+        left, top, right, bottom = pane
+        room = (right - left, bottom - top)
+        gain, shift = _pose(picture, scale, room, settings, rng)
+        part = _render(picture, gain, shift, room, settings, rng)
         canvas[top:bottom, left:right] = part.pixels
         parts.append((part.boxes + np.array([left, top] * 2, np.float32), *part[2:]))
-    return Labelled(canvas, *(np.concatenate(column) for column in zip(*parts, strict=True)))
+        placements.append(Placement(pane, gain * picture.pixels.shape[1::-1], shift + pane[:2]))
+    columns = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return Labelled(canvas, *columns), placements
 
 
-def _vary(
+def _pose(
     picture: Labelled,
     scale: float,
     pane: tuple[int, int],
     settings: Augmentation,
     rng: np.random.Generator,
-) -> Labelled:
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gain and shift that take the picture's pixels to the pane's."""
     stretch = settings.stretch ** rng.uniform(-0.5, 0.5)
     gain = scale * settings.zoom ** rng.uniform(-1, 1) * np.array([stretch, 1 / stretch])
     extent = gain * picture.pixels.shape[1::-1]
     shift = _place(picture.boxes[~picture.ignored] * np.tile(gain, 2), extent, pane, rng)
     if rng.random() < settings.mirror:
         gain[0], shift[0] = -gain[0], pane[0] - shift[0]
+    return gain, shift
 
+
+def _render(
+    picture: Labelled,
+    gain: np.ndarray,
+    shift: np.ndarray,
+    pane: tuple[int, int],
+    settings: Augmentation,
+    rng: np.random.Generator,
+) -> Labelled:
     # OpenCV puts a pixel's centre on whole numbers; boxes put its corner there.
     matrix = np.column_stack([np.diag(gain), shift + (gain - 1) / 2])
     pixels = cv2.warpAffine(picture.pixels, matrix, pane, borderValue=(PAD_VALUE,) * 3)
@@ -105,6 +119,10 @@ def _relight(pixels: np.ndarray, settings: Augmentation, rng: np.random.Generato
         saturation = 1 + settings.colour * rng.uniform(-1, 1)
         tint = 1 + 0.15 * settings.colour * rng.uniform(-1, 1, (3, 1))
         pixels = cv2.transform(pixels, tint * (saturation * np.eye(3) + (1 - saturation) / 3))
+    if settings.speckle:
+        # An echo's noise multiplies it, so shadows stay dark.
+        noise = rng.standard_normal(pixels.shape[:2], np.float32) * rng.uniform(0, settings.speckle)
+        pixels = cv2.multiply(pixels, cv2.merge([1 + noise] * 3), dtype=cv2.CV_8U)
     brightness, gamma = np.exp(settings.light * rng.uniform(-1, 1, 2))
     curve = 255 * brightness * np.linspace(0, 1, 256) ** gamma
     return cv2.LUT(pixels, curve.round().clip(0, 255).astype(np.uint8))

@@ -10,10 +10,8 @@ from torch import Tensor
 class Muon(torch.optim.Optimizer):
     """Momentum whose update is orthogonalised, scaled so that AdamW's rates suit it."""
 
-    def __init__(
-        self, groups: Iterable[dict[str, Any]], weight_decay: float, dtype: torch.dtype
-    ) -> None:
-        super().__init__(groups, {"lr": 0.0, "momentum": 0.9, "weight_decay": weight_decay})
+    def __init__(self, groups: Iterable[dict[str, Any]], dtype: torch.dtype) -> None:
+        super().__init__(groups, {"lr": 0.0, "momentum": 0.9, "weight_decay": 0.0})
         self._dtype = dtype
 
     @torch.no_grad()

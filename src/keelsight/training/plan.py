@@ -1,0 +1,125 @@
+"""What a recipe leaves open, chosen from the training pictures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, TypeVar
+
+import numpy as np
+from pydantic.dataclasses import dataclass
+
+from keelsight.core import boxes as box_ops
+from keelsight.core.errors import InputError, UsageError
+from keelsight.datasets.dataset import Dataset, Sample
+from keelsight.media.sonar import picture_kind
+from keelsight.nets.table import entry
+from keelsight.runtime.fitting import fitted_size
+from keelsight.training.recipe import Augmentation, Recipe
+
+SMALL_OBJECT = 28  # the side, in input pixels, that three objects in four should reach
+SIZES = (320, 1280)
+MIN_WINDOW = 256
+EPOCHS = 60
+STEPS = (1000, 12000)
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """``window`` is the width and height of a training input. ``steps`` is None by the clock."""
+
+    recipe: Recipe
+    classes: tuple[str, ...]
+    input_kind: Literal["camera", "sonar-fan", "sonar-polar"]
+    channels: int
+    size: int
+    window: tuple[int, int]
+    augmentation: Augmentation
+    steps_per_epoch: float
+    steps: int | None
+
+    def seen_size(self, sample: Sample) -> np.ndarray:
+        """The picture's width and height as detection gives it to the network."""
+        return _seen_size(sample, self.size, self.recipe)
+
+    def describe(self) -> str:
+        length = f"{self.recipe.minutes or 0:g} minutes"
+        if self.steps:
+            length = f"{self.steps / self.steps_per_epoch:.0f} epochs ({self.steps} steps)"
+        kind = self.input_kind if self.channels == 3 else f"one-channel {self.input_kind}"
+        return (
+            f"{self.recipe.network} from {self.recipe.start}, {kind} input of {self.size} px, "
+            f"{length} of {self.recipe.batch} windows of {self.window[0]}x{self.window[1]}, "
+            f"seed {self.recipe.seed}"
+        )
+
+
+def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
+    samples = dataset.splits.get("train", ())
+    if all(sample.ignored.all() for sample in samples):
+        raise InputError(f"{dataset.root}: the train split has no boxes to learn from")
+    if unknown := set(recipe.boost) - set(dataset.classes):
+        raise UsageError(f"{min(unknown)}: not among the classes ({', '.join(dataset.classes)})")
+    stride = entry(recipe.network).stride
+    size = recipe.size or _round_up(_size_for(samples), stride)
+    seen = np.array([_seen_size(sample, size, recipe) for sample in samples])
+    usual = np.median(seen, axis=0)
+    window = usual
+    if entry(recipe.network).fit == "pad":
+        # Crops that hold the large objects teach as much as whole pictures, and more variously.
+        large = np.percentile(_object_sides(samples, seen).max(1), 95)
+        window = np.minimum(usual, max(1.25 * large, MIN_WINDOW))
+    # Batch norm needs more than one cell at the coarsest level.
+    width, height = (_round_up(max(side, 64), stride) for side in window)
+    steps_per_epoch = len(samples) * max(1, usual.prod() / (width * height)) / recipe.batch
+    steps = None
+    if recipe.epochs:
+        steps = math.ceil(recipe.epochs * steps_per_epoch)
+    elif not recipe.minutes:
+        steps = int(np.clip(EPOCHS * steps_per_epoch, *STEPS))
+    kind = picture_kind([sample.path for sample in samples])
+    grey = all(_is_grey(sample) for sample in spread(samples, 200))
+    augmentation = recipe.augmentation or Augmentation(speckle=0 if kind == "camera" else 0.2)
+    if grey or kind != "camera":
+        augmentation = replace(augmentation, colour=0)
+    channels = 1 if grey else 3
+    return Plan(
+        recipe, dataset.classes, kind, channels, size, (width, height), augmentation,
+        steps_per_epoch, steps,
+    )  # fmt: skip
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """At most ``count`` of the items, evenly spaced."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items)))
+    return [items[round(place)] for place in places]
+
+
+def _size_for(samples: Sequence[Sample]) -> float:
+    """Large enough for the small objects, but enlarging a picture adds no detail."""
+    sizes = np.array([(sample.width, sample.height) for sample in samples])
+    shares = np.sqrt(_object_sides(samples, sizes / sizes.max(1, keepdims=True)).prod(1))
+    wanted = np.clip(SMALL_OBJECT / max(np.percentile(shares, 25), 1e-6), *SIZES)
+    return min(wanted, max(np.median(sizes.max(1)), MIN_WINDOW))
+
+
+def _object_sides(samples: Sequence[Sample], sizes: np.ndarray) -> np.ndarray:
+    """Every object's width and height, were each picture scaled to its row of ``sizes``."""
+    return np.concatenate(
+        [
+            box_ops.sides(sample.boxes[~sample.ignored]) * size / (sample.width, sample.height)
+            for sample, size in zip(samples, sizes, strict=True)
+        ]
+    )
+
+
+def _seen_size(sample: Sample, size: int, recipe: Recipe) -> np.ndarray:
+    return np.array(fitted_size(sample.width, sample.height, size, entry(recipe.network).fit))
+
+
+def _is_grey(sample: Sample) -> bool:
+    return bool(np.ptp(sample.frame().scaled(64, 64), axis=2).max() <= 4)
+
+
+def _round_up(value: float, stride: int) -> int:
+    return math.ceil(round(value) / stride) * stride

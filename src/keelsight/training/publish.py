@@ -1,0 +1,109 @@
+"""From trained weights to the files that users deploy, scored as they will run."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+
+from keelsight.core.detections import Detections
+from keelsight.datasets.dataset import Dataset, Sample
+from keelsight.datasets.fingerprints import fingerprint
+from keelsight.jobs.evaluate import evaluate_detector
+from keelsight.media.frame import ArrayFrame
+from keelsight.report.page import write_report
+from keelsight.runtime.detector import SCORING_CONF, Detector, load
+from keelsight.runtime.engines import choose_engine
+from keelsight.runtime.fitting import network_input
+from keelsight.runtime.model_file import ModelFile
+from keelsight.runtime.model_info import ModelInfo
+from keelsight.scoring.scores import Scores, score
+from keelsight.scoring.thresholds import choose_thresholds
+from keelsight.training.export import check_agreement, to_onnx, torch_engine, write_model
+from keelsight.training.plan import spread
+from keelsight.training.quantise import quantise
+from keelsight.training.run_folder import RunFolder
+from keelsight.training.weights import Trained
+
+log = logging.getLogger("keelsight")
+
+CALIBRATION_PICTURES = 64
+MAX_AP_LOSS = 0.01
+MAX_CLASS_LOSS = 0.05
+
+
+class _Candidate(NamedTuple):
+    model: onnx.ModelProto
+    info: ModelInfo
+    scores: Scores
+
+
+def publish(
+    trained: Trained,
+    dataset: Dataset,
+    folder: RunFolder,
+    recall: float | None = None,
+    int8: bool = True,
+) -> None:
+    """Write the float file, the file to deploy and the report."""
+    train, val = dataset.splits["train"], dataset.splits["val"]
+    info = replace(trained.info, tuned_on=tuple(map(fingerprint, val)))
+    inputs = [network_input(sample.frame(), info) for sample in spread(train, CALIBRATION_PICTURES)]
+    model = to_onnx(trained.network, inputs[0], info)
+    pixels = val[0].frame().image
+    height, width = pixels.shape[:2]
+    # Whatever the set's own shape, one of these is wide and the other tall.
+    crops = (
+        pixels[: max(min(height, width // 2), 1)],
+        pixels[:, : max(min(width, height // 2), 1)],
+    )
+    shapes = [network_input(ArrayFrame(crop), info) for crop in crops]
+    engine = choose_engine()(ModelFile(folder.float_model, info, model.SerializeToString()))
+    check_agreement(engine, torch_engine(trained.network), [inputs[-1], *shapes])
+
+    chosen = exact = _tune(model, info, val, recall, folder.float_model)
+    if int8:
+        info = replace(info, precision="int8")
+        small = _tune(quantise(model, inputs), info, val, recall, folder.model)
+        harm = int8_harm(exact.scores, small.scores)
+        chosen = exact if harm else small
+        log.info(
+            "AP %.1f in float32, %.1f in INT8: %s",
+            *(100 * candidate.scores.ap for candidate in (exact, small)),
+            f"keeping float32, as INT8 {harm}" if harm else "keeping INT8",
+        )
+    write_model(exact.model, exact.info, folder.float_model)
+    write_model(chosen.model, chosen.info, folder.model)
+    evaluation = evaluate_detector(load(folder.model), dataset, "val")
+    write_report(folder.report, [evaluation], trained.history)
+
+
+def int8_harm(exact: Scores, small: Scores) -> str:
+    """Why INT8 should not be deployed, or nothing."""
+    if exact.ap - small.ap > MAX_AP_LOSS:
+        return f"loses {100 * (exact.ap - small.ap):.1f} AP"
+    for name, ap in exact.class_ap.items():
+        # Among a handful of boxes, one that moves a little shifts the AP by more than the limit.
+        if ap - small.class_ap[name] > max(MAX_CLASS_LOSS, 0.5 / exact.class_boxes[name]):
+            return f"loses {100 * (ap - small.class_ap[name]):.1f} AP on {name}"
+    return ""
+
+
+def detect_all(detector: Detector, samples: Sequence[Sample]) -> list[Detections]:
+    """What scoring needs: each sample's detections, down to the lowest confidence."""
+    frames = (sample.frame() for sample in samples)
+    return [found for _, found in detector.with_settings(conf=SCORING_CONF).stream(frames)]
+
+
+def _tune(
+    model: onnx.ModelProto, info: ModelInfo, val: Sequence[Sample], recall: float | None, path: Path
+) -> _Candidate:
+    """The model with its own thresholds and scores."""
+    engine = choose_engine()(ModelFile(path, info, model.SerializeToString()), one_core=True)
+    found = detect_all(Detector(engine, info), val)
+    thresholds = choose_thresholds(val, info.classes, found, recall)
+    scores = score(val, info.classes, found, thresholds)
+    card = replace(info.card, scores={"ap": round(scores.ap, 4), "ap50": round(scores.ap50, 4)})
+    return _Candidate(model, replace(info, thresholds=thresholds, card=card), scores)

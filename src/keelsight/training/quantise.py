@@ -1,0 +1,93 @@
+"""Static INT8: one file with quantise-dequantise pairs, which both engines fuse."""
+
+import copy
+import logging
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import GraphProto, helper, numpy_helper
+
+import keelsight.runtime.engines  # noqa: F401  (turns telemetry off before onnxruntime loads)
+
+WEIGHTED = ("Conv", "Gemm")
+BETWEEN = ("Relu", "LeakyRelu", "Add", "Concat", "MaxPool", "Resize")
+
+
+def quantise(model: onnx.ModelProto, images: Iterable[np.ndarray]) -> onnx.ModelProto:
+    """Quantise all that leads to a layer with weights. Decoding boxes needs real numbers."""
+    from onnxruntime import quantization
+
+    class Calibration(quantization.CalibrationDataReader):
+        feed = ({"image": image} for image in images)
+
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(self.feed, None)
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.onnx"
+        logging.disable(logging.WARNING)  # its advice is not for our users
+        try:
+            quantization.quantize_static(
+                copy.deepcopy(model),
+                path,
+                Calibration(),
+                per_channel=True,
+                # With 8-bit weights, sums overflow on x86 CPUs that lack VNNI.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+                nodes_to_quantize=_trunk(model.graph),
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+        quantised = onnx.load(path)
+    _feed_bytes_straight_in(quantised.graph)
+    _leave_predictions_exact(quantised.graph)
+    _drop_unused(quantised.graph)
+    return quantised
+
+
+def _trunk(graph: GraphProto) -> list[str]:
+    """The layers with weights, and the simple nodes between them."""
+    names, wanted = [], set[str]()
+    for node in reversed(graph.node):
+        if node.op_type in WEIGHTED or (node.op_type in BETWEEN and node.output[0] in wanted):
+            names.append(node.name)
+            wanted.update(node.input)
+    return names
+
+
+def _feed_bytes_straight_in(graph: GraphProto) -> None:
+    """The picture is quantised already: skip its trip through floats."""
+    producers = {output: node for node in graph.node for output in node.output}
+    first = next(node for node in graph.node if node.op_type == "Conv")
+    chain = [producers[first.input[0]]]
+    while chain[-1].input[0] in producers:
+        chain.append(producers[chain[-1].input[0]])
+    expected = ["DequantizeLinear", "QuantizeLinear", "Div", "Cast", "Transpose"]
+    if [node.op_type for node in chain] == expected:
+        graph.initializer.append(numpy_helper.from_array(np.array(1 / 255, np.float32), "step"))
+        graph.initializer.append(numpy_helper.from_array(np.array(0, np.uint8), "black"))
+        chain[0].input[:] = [chain[-1].output[0], "step", "black"]
+
+
+def _leave_predictions_exact(graph: GraphProto) -> None:
+    """A prediction layer's sums have 32 bits; cutting them to 8 would move the boxes."""
+    producers = {output: node for node in graph.node for output in node.output}
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear" and node.input[0] in producers:
+            source = producers.get(producers[node.input[0]].input[0])
+            if source and source.op_type in WEIGHTED and "predict" in source.name:
+                node.CopyFrom(helper.make_node("Identity", source.output, node.output, node.name))
+
+
+def _drop_unused(graph: GraphProto) -> None:
+    used, nodes = {output.name for output in graph.output}, []
+    for node in reversed(graph.node):
+        if used.intersection(node.output):
+            used.update(node.input)
+            nodes.append(node)
+    tensors = [tensor for tensor in graph.initializer if tensor.name in used]
+    graph.CopyFrom(helper.make_graph(nodes[::-1], "keelsight", graph.input, graph.output, tensors))

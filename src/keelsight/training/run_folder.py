@@ -1,0 +1,116 @@
+"""A run's folder: what was asked, how far it has come, and what it made."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+
+from keelsight.core.errors import InputError, UsageError
+from keelsight.core.files import replacing
+from keelsight.datasets.dataset import Dataset
+from keelsight.datasets.fingerprints import fingerprint
+from keelsight.training.loop import Progress
+from keelsight.training.plan import Plan
+from keelsight.training.recipe import Recipe
+from keelsight.training.tensor_files import read_tensors, write_tensors
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """``run.json``. ``data`` is where the set lay; ``digest`` tells whether it has changed."""
+
+    data: str
+    digest: str
+    plan: Plan
+    format: int = FORMAT_VERSION
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model = path / "model.onnx"
+        self.float_model = path / "model-float.onnx"
+        self.weights = path / "weights.safetensors"
+        self.report = path / "report.html"
+        self._run = path / "run.json"
+        self._checkpoint = path / "checkpoint.safetensors"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other processes out. The system frees the lock when its holder dies."""
+        if not self._run.exists() and any(self.path.glob("[!.]*")):
+            raise UsageError(f"{self.path}: not empty, and not a run; choose another folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.path / ".lock", blocking=False):
+                yield
+        except Timeout:
+            raise UsageError(f"{self.path}: another process is using this run") from None
+
+    def read(self) -> Run:
+        if not self._run.is_file():
+            raise InputError(f"{self.path}: not a run folder; `keelsight train` makes one")
+        try:
+            stored = json.loads(self._run.read_bytes())
+            if stored["format"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.path}: run format {stored['format']} is newer than this keelsight "
+                    f"reads ({FORMAT_VERSION}); upgrade keelsight"
+                )
+            return TypeAdapter(Run).validate_python(stored)
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self._run}: damaged") from None
+
+    def claim(self, asked: Run) -> Plan:
+        """The plan to follow: the stored one, if this folder holds a run of the same command."""
+        # Until a checkpoint stands there is nothing to lose, and a mistyped command can be mended.
+        if self._checkpoint.exists() or self.weights.exists():
+            stored = self.read()
+            if difference := _difference(stored, asked):
+                raise UsageError(f"{self.path}: holds a run {difference}; choose another folder")
+            asked = replace(stored, data=asked.data)
+        with replacing(self._run) as partial:
+            partial.write_text(json.dumps(asdict(asked), indent=2), "utf-8")
+        return asked.plan
+
+    def save_checkpoint(self, tensors: dict[str, Tensor], progress: Progress) -> None:
+        write_tensors(self._checkpoint, tensors, asdict(progress))
+
+    def load_checkpoint(self) -> tuple[dict[str, Tensor], Progress]:
+        if not self._checkpoint.exists():
+            return {}, Progress()
+        tensors, facts = read_tensors(self._checkpoint)
+        return tensors, Progress(**facts)
+
+    def drop_checkpoint(self) -> None:
+        self._checkpoint.unlink(missing_ok=True)
+
+
+def digest(dataset: Dataset) -> str:
+    """Changes with any picture, box or class that training uses, but not with where they lie."""
+    hashed = hashlib.sha256(json.dumps(dataset.classes).encode())
+    for split in ("train", "val"):
+        for sample in dataset.splits.get(split, ()):
+            labels = (sample.boxes.astype(float).round(1), sample.class_ids, sample.ignored)
+            facts = [split, fingerprint(sample), *(column.tolist() for column in labels)]
+            hashed.update(json.dumps(facts).encode())
+    return hashed.hexdigest()
+
+
+def _difference(stored: Run, asked: Run) -> str:
+    for setting in fields(Recipe):
+        old, new = (getattr(run.plan.recipe, setting.name) for run in (stored, asked))
+        if old != new:
+            return f"with {setting.name} {'unset' if old is None else old}"
+    return "on other pictures or labels" if stored.digest != asked.digest else ""

@@ -1,0 +1,171 @@
+"""``train`` and ``export``, from the user's call to the run folder."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from keelsight.core.errors import InputError, UsageError
+from keelsight.datasets.checking import check_dataset
+from keelsight.datasets.dataset import Dataset
+from keelsight.datasets.fingerprints import fingerprint
+from keelsight.datasets.reading import open_dataset
+from keelsight.datasets.splitting import with_validation
+from keelsight.nets.table import entry
+from keelsight.runtime.detector import Detector
+from keelsight.runtime.model_info import Card, ModelInfo
+from keelsight.scoring.scores import score
+from keelsight.scoring.thresholds import DEFAULT_THRESHOLD, check_recall
+from keelsight.training.batches import Batches
+from keelsight.training.export import torch_engine
+from keelsight.training.learner import Learner
+from keelsight.training.loop import fit
+from keelsight.training.plan import Plan, make_plan, spread
+from keelsight.training.publish import detect_all, publish
+from keelsight.training.recipe import make_recipe
+from keelsight.training.run_folder import Run, RunFolder, digest
+from keelsight.training.team import Team, assemble
+from keelsight.training.weights import Trained, starting_network
+
+log = logging.getLogger("keelsight")
+
+WATCHED_PICTURES = 100  # of the validation split, scored while training runs
+Location = str | os.PathLike[str]
+
+
+def train(
+    data: Location,
+    out: Location,
+    *,
+    model: str | None = None,
+    size: int | None = None,
+    epochs: float | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    start: Location | None = None,
+    classes: Mapping[str, str | None] | None = None,
+    recipe: Location | None = None,
+    **settings: Any,
+) -> Path:
+    """Train a network on a data set, and return the model file to deploy.
+
+    ``recipe`` is a YAML file of settings, which the other arguments override. The same call
+    resumes a run that was stopped; a different one is refused.
+    """
+    asked = make_recipe(
+        Path(recipe) if recipe else None,
+        network=model,
+        size=size,
+        epochs=epochs,
+        minutes=minutes,
+        seed=seed,
+        start=start and os.fspath(start),
+        classes=classes or None,
+        **settings,
+    )
+    folder, given = RunFolder(Path(out)), open_dataset(data, classes=asked.classes)
+    dataset = with_validation(given)
+    run = Run(str(Path(data).resolve()), digest(dataset), make_plan(asked, dataset))
+    with assemble() as team, folder.held() if team.leads else nullcontext():
+        if asked.batch < team.size:
+            raise UsageError(f"a batch of {asked.batch} is too small for {team.size} processes")
+        plan = team.leaders(folder.claim(run) if team.leads else run.plan)
+        if team.leads:
+            _announce(plan, dataset, own_split="val" in given.splits)
+        if not team.leaders(folder.weights.exists()):
+            _train(plan, dataset, folder, team)
+        if team.leads:
+            folder.drop_checkpoint()
+            if not folder.report.exists() or not folder.model.exists():
+                publish(Trained.load(folder.weights), dataset, folder)
+    return folder.model
+
+
+def export(
+    run: Location,
+    *,
+    data: Location | None = None,
+    size: int | None = None,
+    recall: float | None = None,
+    int8: bool = True,
+) -> Path:
+    """Write a finished run's model files and report again, and return the file to deploy.
+
+    ``data`` is needed only if the data set has moved. ``recall`` asks for thresholds that reach it.
+    """
+    folder = RunFolder(Path(run))
+    stored = folder.read()
+    if recall is not None:
+        check_recall(recall)
+    if not folder.weights.exists():
+        raise InputError(f"{run}: its training has not finished; repeat its `train` command")
+    if data is None and not Path(stored.data).exists():
+        raise InputError(f"{run}: its data set is no longer at {stored.data}; name it with --data")
+    dataset = with_validation(open_dataset(data or stored.data, classes=stored.plan.recipe.classes))
+    with folder.held():
+        trained = Trained.load(folder.weights)
+        if dataset.classes != trained.info.classes or "train" not in dataset.splits:
+            raise InputError(
+                f"{dataset.root}: export needs a train split with the run's classes "
+                f"({', '.join(trained.info.classes)})"
+            )
+        detector = Detector(torch_engine(trained.network), trained.info).with_settings(size=size)
+        publish(replace(trained, info=detector.info), dataset, folder, recall, int8)
+    return folder.model
+
+
+def _announce(plan: Plan, dataset: Dataset, own_split: bool) -> None:
+    for warning in check_dataset(dataset, plan.size).warnings():
+        log.warning("warning: %s", warning)
+    train, val = (len(dataset.splits[split]) for split in ("train", "val"))
+    how = "" if own_split else ", split by scene"
+    log.info("%d training and %d validation pictures%s", train, val, how)
+    log.info("%s", plan.describe())
+
+
+def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
+    samples, watched = dataset.splits["train"], spread(dataset.splits["val"], WATCHED_PICTURES)
+    network, origin = starting_network(plan)
+    info = _describe(plan, dataset, origin)
+    learner = Learner(network, plan.recipe, samples, team)
+    tensors, progress = team.leaders(folder.load_checkpoint())
+    if tensors:
+        learner.load_state_dict(tensors)
+        log.info("resuming at step %d", progress.step)
+
+    def validate() -> float:
+        found = detect_all(Detector(torch_engine(learner.average), info), watched)
+        return score(watched, plan.classes, found).ap
+
+    def save() -> None:
+        folder.save_checkpoint(learner.state_dict(), progress)
+
+    fit(learner, Batches(samples, plan), plan, progress, team, validate, save)
+    if team.leads:
+        epochs = progress.step / plan.steps_per_epoch
+        start = plan.recipe.start if origin is None else f"a model of {origin.card.data}"
+        card = replace(info.card, training=f"{epochs:.0f} epochs, starting from {start}")
+        trained = Trained(
+            learner.average, replace(info, card=card), plan.recipe.options, progress.history
+        )
+        trained.save(folder.weights)
+
+
+def _describe(plan: Plan, dataset: Dataset, origin: ModelInfo | None) -> ModelInfo:
+    recipe, samples = plan.recipe, dataset.splits["train"]
+    seen = {*map(fingerprint, samples), *(origin.trained_on if origin else ())}
+    return ModelInfo(
+        network=recipe.network,
+        classes=plan.classes,
+        size=plan.size,
+        thresholds=(DEFAULT_THRESHOLD,) * len(plan.classes),
+        stride=entry(recipe.network).stride,
+        channels=plan.channels,
+        fit=entry(recipe.network).fit,
+        input_kind=plan.input_kind,
+        card=Card(recipe.data or f"{len(samples)} labelled pictures", recipe.terms),
+        trained_on=tuple(sorted(seen)),
+    )

@@ -1,0 +1,106 @@
+"""Trained weights: storing them, and starting another run from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from keelsight.core.errors import InputError, UsageError
+from keelsight.nets.network import Network
+from keelsight.nets.table import entry
+from keelsight.runtime.model_file import BUNDLED
+from keelsight.runtime.model_info import ModelInfo
+from keelsight.training.plan import Plan
+from keelsight.training.tensor_files import read_tensors, write_tensors
+
+
+@dataclass(frozen=True)
+class Trained:
+    """``options`` are those that the network was built with; ``history`` is for the report."""
+
+    network: Network
+    info: ModelInfo
+    options: dict[str, Any]
+    history: list[dict[str, Any]]
+
+    def save(self, path: Path, halved: bool = False) -> None:
+        """``halved`` stores the filters in half precision. Norms' statistics need every digit."""
+        tensors = {
+            name: tensor.half() if halved and tensor.ndim > 1 else tensor
+            for name, tensor in self.network.state_dict().items()
+        }
+        facts = {"info": self.info.to_json(), "options": self.options, "history": self.history}
+        write_tensors(path, tensors, facts)
+
+    @classmethod
+    def load(cls, path: Path) -> Trained:
+        tensors, facts = read_tensors(path)
+        if "info" not in facts:
+            raise InputError(f"{path}: a checkpoint, not the weights of a finished run")
+        info, options = ModelInfo.from_json(facts["info"], str(path)), facts["options"]
+        network = entry(info.network).build(len(info.classes), info.channels, False, **options)
+        network.load_state_dict(tensors)
+        return cls(network.eval(), info, options, facts["history"])
+
+
+def starting_network(plan: Plan) -> tuple[Network, ModelInfo | None]:
+    """The network before its first step, and the model that it starts from, if any."""
+    recipe = plan.recipe
+    torch.manual_seed(recipe.seed)
+    try:
+        network = entry(recipe.network).build(
+            len(plan.classes), plan.channels, recipe.start == "imagenet", **recipe.options
+        )
+    except TypeError as error:
+        raise UsageError(f"options: {error}") from None
+    if recipe.start in ("imagenet", "nothing"):
+        return network, None
+    source = Trained.load(_find_weights(recipe.start))
+    if source.info.network != recipe.network:
+        raise UsageError(f"{recipe.start}: holds {source.info.network}, not {recipe.network}")
+    _carry_over(source, network, plan.classes)
+    return network, source.info
+
+
+def _find_weights(start: str) -> Path:
+    bundled = {path.stem: path for path in BUNDLED.glob("*.safetensors")}
+    if start in bundled:
+        return bundled[start]
+    for path in (Path(start) / "weights.safetensors", Path(start)):
+        if path.is_file():
+            return path
+    names = ", ".join([*bundled, "imagenet", "nothing"])
+    raise InputError(f"{start}: no such weights; give a finished run's folder, or one of {names}")
+
+
+@torch.no_grad()
+def _carry_over(source: Trained, network: Network, classes: Sequence[str]) -> None:
+    """Copy every weight. A class keeps its outputs if its name stays; a new one starts afresh."""
+    old_rows, new_rows = source.network.class_rows(), network.class_rows()
+    old_weights = source.network.state_dict()
+    pairs = [(-1, -1)] + [
+        (source.info.classes.index(name), class_id)
+        for class_id, name in enumerate(classes)
+        if name in source.info.classes
+    ]
+    for name, weight in network.state_dict().items():
+        layer, old = name.rpartition(".")[0], old_weights[name]
+        if layer in new_rows:
+            was, now = torch.tensor(old_rows[layer]), torch.tensor(new_rows[layer])
+            for old_class, new_class in pairs:
+                weight[now == new_class] = old[was == old_class]
+        else:
+            weight.copy_(_refit(old, weight.shape, name))
+
+
+def _refit(old: Tensor, shape: torch.Size, name: str) -> Tensor:
+    if old.shape == shape:
+        return old
+    if old.ndim == 4 and len(old) == shape[0] and {old.shape[1], shape[1]} == {1, 3}:
+        return old.sum(1, keepdim=True) / shape[1]  # the same answer to a grey picture
+    raise UsageError(f"start: its {name} has another shape; use the options that it was built with")
