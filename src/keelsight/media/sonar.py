@@ -42,9 +42,8 @@ class SonarSetup:
         if self.range_max_m is None and self.range_min_m:
             raise UsageError("the nearest range needs the greatest range too")
         if self.range_max_m is not None and not 0 <= self.range_min_m < self.range_max_m < 1e5:
-            raise UsageError(
-                f"the range must run outward, not from {self.range_min_m:g} to {self.range_max_m:g} m"
-            )
+            span = f"{self.range_min_m:g} to {self.range_max_m:g} m"
+            raise UsageError(f"the range must run outward from 0 m or more, not from {span}")
         if self.fov_deg is not None and not 1 <= self.fov_deg <= 180:
             raise UsageError(f"the field of view must be 1 to 180 degrees, not {self.fov_deg:g}")
 

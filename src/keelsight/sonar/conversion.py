@@ -63,7 +63,7 @@ def _ovals(boxes: np.ndarray) -> Pair:
 def _tables(source: Geometry, target: Geometry) -> tuple[tuple[int, int], np.ndarray, np.ndarray]:
     """The size to average the source down to, and where in that each target pixel lies."""
     reach, bearing = target.grid()
-    seen = source.covers(reach, bearing)
+    seen = source.covers(reach, bearing) | (source.kind == target.kind)
     size, maps = [], []
     for places, side in zip(source.pixel(reach, bearing), source.size, strict=True):
         # Sampling 2,000 ranges at 300 places would step over small targets.
