@@ -23,7 +23,7 @@ class CocoTables:
         truth = _truth(matching)
         detected = matching.detected
         results = np.column_stack(
-            [detected.picture, to_xywh(detected.boxes), detected.scores, detected.class_ids]
+            [detected.picture, _rectangles(detected.boxes), detected.scores, detected.class_ids]
         )
         run = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
         run.params.max_dets = [1, 10, cap]
@@ -56,6 +56,11 @@ def mean(values: np.ndarray) -> float | None:
     return float(known.mean()) if known.size else None
 
 
+def _rectangles(boxes: np.ndarray) -> np.ndarray:
+    """Rounding gives back a COCO file's own widths, and so settles an IoU of just 0.5 alike."""
+    return to_xywh(boxes).round(10)
+
+
 def _truth(matching: Matching) -> hotcoco.COCO:
     labelled = matching.labelled
     # COCO has no "difficult". It does ignore a box whose area is outside every size range, but
@@ -72,7 +77,7 @@ def _truth(matching: Matching) -> hotcoco.COCO:
         [{"id": i, "name": name} for i, name in enumerate(matching.classes)],
         labelled.picture[rows],
         labelled.class_ids[rows],
-        to_xywh(labelled.boxes[rows]),
+        _rectangles(labelled.boxes[rows]),
         area=np.where(difficult, 1e12, labelled.areas)[rows],
         iscrowd=labelled.crowd[rows],
     )

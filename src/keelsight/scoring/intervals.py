@@ -21,9 +21,15 @@ def wilson(count: int, total: int) -> list[float] | None:
     return [round(abs(end) / (total + _Z**2), 6) for end in (middle - reach, middle + reach)]
 
 
-def middle_95(values: np.ndarray) -> list[float] | None:
-    known = values[~np.isnan(values)]
-    return np.percentile(known, [2.5, 97.5]).tolist() if known.size else None
+def spread_around(value: float, resampled: np.ndarray, least: float = 0) -> list[float] | None:
+    """The middle 95% of the resamples, moved so that their median is at ``value``.
+
+    A resample has fewer distinct boxes, which raises the AP of a rare class.
+    """
+    known = resampled[~np.isnan(resampled)]
+    if not known.size:
+        return None
+    return (np.percentile(known, [2.5, 97.5]) - np.median(known) + value).clip(least, 1).tolist()
 
 
 def resamples(pictures: int) -> np.ndarray:

@@ -163,7 +163,7 @@ def _labelled(samples: Sequence[Sample]) -> Labelled:
         _joined([sample.boxes for sample in samples], float).reshape(-1, 4),
         _joined([sample.class_ids for sample in samples], int),
         _joined(
-            [areas(s.boxes) if getattr(s, "areas", None) is None else s.areas for s in samples],
+            [areas(s.boxes) if s.areas is None else s.areas for s in samples],
             float,
         ),
         _joined([sample.ignored for sample in samples], bool) | crowd,

@@ -9,7 +9,7 @@ import numpy as np
 from keelsight.core.detections import Detections
 from keelsight.datasets.dataset import Sample
 from keelsight.scoring.coco import COCO_CAP, SIZES, CocoTables, mean
-from keelsight.scoring.intervals import WeightedAp, middle_95, resamples
+from keelsight.scoring.intervals import WeightedAp, resamples, spread_around
 from keelsight.scoring.matching import Matching
 from keelsight.scoring.mistakes import Mistakes
 from keelsight.scoring.thresholds import DEFAULT_THRESHOLD
@@ -64,7 +64,7 @@ class Scores:
 
     @property
     def ap_interval(self) -> list[float] | None:
-        return middle_95(self.resampled_ap)
+        return spread_around(self.ap, self.resampled_ap)
 
     @cached_property
     def crowding(self) -> dict[str, dict[str, Any]]:
