@@ -67,7 +67,8 @@ def test_photographs_are_camera_pictures_in_any_colour_or_border(tmp_path):
     thermal = NOISE[..., 0].astype(np.uint16) + 8000
     for index, pixels in enumerate([NOISE, NOISE[..., 0], thermal, bordered, NOISE[:1, :1]]):
         cv2.imwrite(str(tmp_path / f"{index}.png"), pixels)
-        (tmp_path / f"{index}.xml").write_text("<annotation/>")
+        (tmp_path / f"{index}.xml").write_text("<annotation/>"[: 13 - index % 2])
+        assert geometry_of(tmp_path / f"{index}.png") is None
         assert picture_kind([tmp_path / f"{index}.png"]) == "camera"
     assert picture_kind([]) == "camera"
 

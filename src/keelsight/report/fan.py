@@ -41,14 +41,15 @@ def _draw_grid(image: np.ndarray, fan: Geometry) -> None:
     room = min(image.shape[1] / (6 * text_size(image)), 8)
     for bearing in _round_values(port, starboard, room, (1, 2, 5, 10, 15, 30, 45, 90)):
         _draw_line(image, *fan.pixel([fan.near, 1], bearing))
-        labels.append((_degrees(bearing, 0), fan.pixel(1, bearing)))
+        if bearing - port > 0.06 * (starboard - port):  # the ranges are written along that edge
+            labels.append((_degrees(bearing, 0), fan.pixel(1, bearing)))
     if fan.range_max_m is not None:
         far, sweep = fan.range_max_m, np.linspace(port, starboard, 96)
         steps = tuple(digit * 10.0**power for power in range(-2, 5) for digit in (1, 2, 5))
         for metres in _round_values(fan.near * far, far, 7, steps):
             _draw_line(image, *fan.pixel(metres / far, sweep))
             if metres:
-                labels.append((f"{metres:g} m", fan.pixel(min(metres / far, 0.97), port)))
+                labels.append((f"{metres:g} m", fan.pixel(metres / far, port)))
     size = text_size(image)
     for text, (column, row) in labels:
         draw_text(image, text, (float(column) - 0.35 * size * len(text), float(row) - size / 2))

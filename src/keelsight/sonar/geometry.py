@@ -128,6 +128,11 @@ class Polar(Geometry):
     bearings: tuple[float, ...]
     samples: int
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.samples >= 1:
+            raise ValueError("a beam needs samples")
+
     @property
     def _edges(self) -> tuple[float, float]:
         angles = _beam_table(self.bearings)[1]
@@ -155,6 +160,11 @@ class Fan(Geometry):
     apex: tuple[float, float]
     radius: tuple[float, float]
     edges: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (math.isfinite(self.apex[0] + self.apex[1]) and self.radius[0] > 0 < self.radius[1]):
+            raise ValueError("a fan needs an apex and a radius")
 
     @classmethod
     def filling(cls, edges: tuple[float, float], near: float, longer_side: int) -> Fan:

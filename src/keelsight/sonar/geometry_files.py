@@ -1,7 +1,6 @@
 """Geometry that is stored with a picture: keelsight's ``NAME.sonar``, or UATD-style XML."""
 
 import json
-import math
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import NamedTuple
@@ -57,8 +56,6 @@ def _read_own(path: Path, size: tuple[int, int]) -> Stored:
         values = {field.name: content[field.name] for field in fields(shape)}
         geometry = shape(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
         width, height = geometry.size
-        if not all(map(math.isfinite, map(float, geometry.pixel(1, 0) + geometry.locate(0, 0)))):
-            raise ValueError("a number is missing")
         if abs(size[0] / width - size[1] / height) > 2 / min(width, height):
             raise InputError(
                 f"{path}: describes a picture of {width}x{height}, not {size[0]}x{size[1]}; "
@@ -72,10 +69,12 @@ def _read_own(path: Path, size: tuple[int, int]) -> Stored:
 def _read_uatd(path: Path, size: tuple[int, int]) -> Stored | None:
     from lxml import etree
 
+    content = path.read_bytes().lstrip()
     try:
-        parser = etree.XMLParser(resolve_entities=False)
-        block = etree.fromstring(path.read_bytes().lstrip(), parser).find("sonar")
+        block = etree.fromstring(content, etree.XMLParser(resolve_entities=False)).find("sonar")
     except etree.XMLSyntaxError as error:
+        if b"<sonar" not in content:
+            return None  # a broken label file is no fault of the picture
         raise InputError(f"{path}: not well-formed XML ({error.msg})") from None
     if block is None:
         return None
