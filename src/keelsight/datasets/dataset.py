@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -62,3 +62,13 @@ class Dataset:
     def samples(self) -> list[Sample]:
         """The pictures of every split."""
         return [sample for samples in self.splits.values() for sample in samples]
+
+    def without(self, notes: Sequence[Note]) -> Dataset:
+        """The set less the pictures that these notes name, and with the notes."""
+        gone = {note.file for note in notes}
+        kept = {
+            split: tuple(sample for sample in samples if sample.path not in gone)
+            for split, samples in self.splits.items()
+        }
+        splits = {split: samples for split, samples in kept.items() if samples}
+        return replace(self, splits=splits, notes=(*self.notes, *notes))

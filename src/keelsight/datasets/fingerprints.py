@@ -10,4 +10,8 @@ def fingerprint(sample: Sample) -> str:
 
     Model files store these, so the recipe must never change.
     """
-    return hashlib.sha256(sample.read_bytes()).hexdigest()[:12]
+    return fingerprint_bytes(sample.read_bytes())
+
+
+def fingerprint_bytes(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]

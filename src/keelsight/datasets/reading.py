@@ -76,7 +76,8 @@ def read_dataset(
     if not used and not any(note.level is Level.AMBIGUOUS for note in labels.notes):
         reasons = [str(note) for note in labels.notes if note.is_problem]
         reasons += summary(labels.notes, Level.COUNT) + summary(labels.notes, Level.REPAIR)
-        raise InputError("; ".join([f"{data}: no box could be read", *reasons[:1]]))
+        cause = "; ".join(["no box could be read", *reasons[:1]])
+        labels.notes.append(Note(Level.AMBIGUOUS, path, cause))
     found = list(dict.fromkeys([*labels.classes, *sorted(used)]))
     renamed = _renamed(found, classes or {}, used)
     names = tuple(dict.fromkeys(renamed.values()))

@@ -83,7 +83,7 @@ class Tree:
         return self._folders(path.parent)[1]
 
     def has_picture_for(self, label: Path) -> bool:
-        return fold(_picture_stem(label.stem)) in self._by_stem
+        return self._stem(label.stem) in self._by_stem
 
     def picture_of(self, label: Path, named: str = "") -> Path | None:
         """The picture of a file that labels one. Its own name outranks the one written in it."""
@@ -96,7 +96,7 @@ class Tree:
     def find(self, named: str, near: Path, split: str | None = None) -> Path | None:
         """The picture that a file in ``near`` calls ``named``, wherever it has been moved."""
         path = written_path(named)
-        stem = fold(_picture_stem(path.name))
+        stem = self._stem(path.name)
         found = self._by_stem.get(stem, [])
         if len(found) > 1:
             found = self._by_place.get((self._place(near / path.parent), stem), found)
@@ -132,6 +132,11 @@ class Tree:
             -len(own - wanted),
             picture.stem == _picture_stem(named.name),
         )
+
+    def _stem(self, name: str) -> str:
+        """``a.png`` means the picture ``a``, or else one such as ``a.png.jpg``."""
+        stem = fold(_picture_stem(name))
+        return stem if stem in self._by_stem else fold(name)
 
     def _place(self, folder: Path) -> tuple[str, ...]:
         return self._folders(folder)[0]

@@ -14,6 +14,7 @@ from keelsight.datasets.tree import Tree
 # YOLO cannot mark a box as ignored, so ours stand in a file beside the labels that others pass by.
 IGNORED_SUFFIX = ".ignored"
 _ROW = re.compile(rb"\W*\d+(\.0*)?([ \t,;]+[-+.\deE]+){4}")
+_HEADER = re.compile(r"\W*(class|cls|label|id)\D+", re.IGNORECASE)
 _LAST_NUMBERED_CLASS = 9_999
 
 
@@ -118,10 +119,9 @@ def _read_rows(file: Path, names: dict[int, str], poses: bool, labels: Labels) -
         fields = _fields(line, file, place, labels)
         if not fields:
             continue
-        if not shapes and len(fields) > 4 and not any(re.search(r"\d", each) for each in fields):
-            if fields[0].lower().startswith(("class", "label", "id", "cls")):
-                labels.repaired(file, "header rows skipped", place)
-                continue
+        if not shapes and _HEADER.fullmatch(line):
+            labels.repaired(file, "header rows skipped", place)
+            continue
         try:
             shapes.append(_shape(fields, names, poses, labels, file, place))
         except LabelError as error:
@@ -186,8 +186,8 @@ def _class(field: str, names: dict[int, str]) -> str:
     if not names and index <= _LAST_NUMBERED_CLASS:
         return str(int(index))
     if index not in names:
-        known = f"only {min(names)} to {max(names)} have names" if names else "none has a name"
-        raise LabelError(f"it uses class {index:g}, but {known}")
+        known = f"; they end at {max(names)} ({names[max(names)]})" if names else ""
+        raise LabelError(f"class {index:g} is not in the list of names{known}")
     return names[int(index)]
 
 
