@@ -182,7 +182,8 @@ def _choose_split(
 def _evaluate_file(file: Predictions, dataset: Dataset, split: str, rules: Rules) -> Evaluation:
     found = file.for_samples(dataset.splits[split], split)
     thresholds = [DEFAULT_THRESHOLD] * len(file.classes)
-    return judge(file.file.name, dataset, split, found, thresholds, rules)
+    evaluation = judge(file.file.name, dataset, split, found, thresholds, rules)
+    return replace(evaluation, notes=evaluation.notes + file.notes)
 
 
 def _distinct(evaluations: Sequence[Evaluation], paths: Sequence[Path | None]) -> list[str]:

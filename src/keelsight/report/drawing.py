@@ -72,10 +72,14 @@ def draw_text(
 
 
 def draw_boxes(
-    image: np.ndarray, boxes: np.ndarray, colours: list[Colour], captions: list[str]
+    image: np.ndarray,
+    boxes: np.ndarray,
+    colours: list[Colour],
+    captions: list[str],
+    weight: int = 1,
 ) -> None:
     """Draw in place. The first rows end up on top; an empty caption gets no tag."""
-    line = max(round(max(image.shape[:2]) / 640), 1)
+    line = max(round(max(image.shape[:2]) / 640), weight)
     rows = list(zip(boxes.round().astype(int).tolist(), colours, captions, strict=True))[::-1]
     for (x1, y1, _, _), colour, caption in rows:
         if caption:

@@ -3,6 +3,7 @@
 import base64
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import simplejpeg
 
@@ -17,8 +18,10 @@ COLOURS: dict[str, Colour] = {
     "found": (0, 214, 255),
     "ignored": (170, 170, 170),
 }
-_LONGER_SIDE = 960
-_MOST_TAGS = 12
+_LONGER_SIDE = 1280
+_MOST_TAGS = 8
+_TAG_ROOM = (130, 24)
+_DIMMED = 0.7  # so that the outlines show on any background
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def worst_pictures(mistakes: Mistakes, count: int) -> list[WorstPicture]:
 
     def drawn(picture: int) -> WorstPicture | None:
         try:
-            jpeg = simplejpeg.encode_jpeg(_draw(mistakes, picture), quality=80)
+            jpeg = simplejpeg.encode_jpeg(_draw(mistakes, picture), quality=78)
         except InputError:
             return None
         return WorstPicture(
@@ -59,7 +62,8 @@ def _draw(mistakes: Mistakes, picture: int) -> np.ndarray:
     longer = max(frame.size)
     # Small pictures are enlarged, or the tags would cover them.
     scale = min(max(longer, 640), _LONGER_SIDE) / longer
-    image = frame.scaled(*(max(round(side * scale), 1) for side in frame.size)).copy()
+    image = frame.scaled(*(max(round(side * scale), 1) for side in frame.size))
+    image = cv2.convertScaleAbs(image, alpha=_DIMMED)
     here, seen = labelled.picture == picture, detected.picture == picture
     missed, false = (
         np.flatnonzero(here & mistakes.missed),
@@ -74,8 +78,16 @@ def _draw(mistakes: Mistakes, picture: int) -> np.ndarray:
         "ignored": labelled.boxes[here & labelled.ignored],
     }
     colours = [COLOURS[kind] for kind, boxes in groups.items() for _ in boxes]
-    # In a crowd, tags would hide the very objects that were missed.
-    tags = tags if len(tags) <= _MOST_TAGS else []
-    tags += [""] * (len(colours) - len(tags))
-    draw_boxes(image, np.concatenate(list(groups.values())) * scale, colours, tags)
+    boxes = np.concatenate(list(groups.values())) * scale
+    draw_boxes(image, boxes, colours, _spaced(tags, boxes), weight=2)
     return image
+
+
+def _spaced(tags: list[str], boxes: np.ndarray) -> list[str]:
+    """A caption for each box. In a crowd, more tags would hide the objects that were missed."""
+    kept: list[int] = []
+    for row in range(len(tags)):
+        crowded = (np.abs(boxes[kept, :2] - boxes[row, :2]) < _TAG_ROOM).all(1).any()
+        if not crowded and len(kept) < _MOST_TAGS:
+            kept.append(row)
+    return [tags[row] if row in kept else "" for row in range(len(boxes))]

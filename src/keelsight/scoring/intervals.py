@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from keelsight.core.parallel import ordered_map
 from keelsight.scoring.coco import IOUS, RECALLS
 from keelsight.scoring.matching import FALSE_ALARM, IGNORED, Matching
 
-RESAMPLES = 400
 _Z = 1.959964
 _BLOCK = 500_000  # numbers worked on at a time
 
@@ -22,20 +22,22 @@ def wilson(count: int, total: int) -> list[float] | None:
 
 
 def spread_around(value: float, resampled: np.ndarray, least: float = 0) -> list[float] | None:
-    """The middle 95% of the resamples, moved so that their median is at ``value``.
+    """The normal bootstrap interval.
 
-    A resample has fewer distinct boxes, which raises the AP of a rare class.
+    Percentiles would sit too high: resamples have fewer distinct boxes, which raises rare classes.
     """
     known = resampled[~np.isnan(resampled)]
-    if not known.size:
+    if len(known) < 2:
         return None
-    return (np.percentile(known, [2.5, 97.5]) - np.median(known) + value).clip(least, 1).tolist()
+    reach = _Z * float(known.std(ddof=1))
+    return [max(value - reach, least), min(value + reach, 1)]
 
 
 def resamples(pictures: int) -> np.ndarray:
     """How often each picture is drawn, in each resample. Every model gets the same draws."""
     random = np.random.default_rng(0)
-    counts = np.empty((RESAMPLES, pictures), np.float32)
+    # 100 resamples fix the width to about 7%, which is plenty once the interval is narrow.
+    counts = np.empty((min(max(500_000 // pictures, 100), 500), pictures), np.float32)
     for row in counts:
         row[:] = np.bincount(random.integers(pictures, size=pictures), minlength=pictures)
     return counts
@@ -47,20 +49,20 @@ class WeightedAp:
     def __init__(self, matching: Matching, cap: int) -> None:
         self._matching = matching
         self._outcomes = np.array([matching.outcomes_at(iou) for iou in IOUS], np.int32)
-        self._ranked = [
-            rows[_place_in_picture(matching.detected.picture[rows]) < cap]
-            for rows in matching.ranked
-        ]
+        picture = matching.detected.picture
+        self._ranked = [rows[_within_cap(picture[rows], cap)] for rows in matching.ranked]
 
     def __call__(self, weights: np.ndarray) -> np.ndarray:
         """The AP for each row of (rows, pictures) weights. NaN where a row leaves no boxes."""
-        total, classes = np.zeros(len(weights)), np.zeros(len(weights))
         labelled = self._matching.labelled
-        for class_id in np.flatnonzero(self._matching.class_boxes):
+
+        def class_ap(class_id: int) -> tuple[np.ndarray, np.ndarray]:
             wanted = labelled.picture[(labelled.class_ids == class_id) & ~labelled.ignored]
             boxes = weights[:, wanted].sum(1)
-            total += self._class_ap(self._ranked[class_id], weights, np.maximum(boxes, 1))
-            classes += boxes > 0
+            return self._class_ap(self._ranked[class_id], weights, np.maximum(boxes, 1)), boxes > 0
+
+        each = ordered_map(class_ap, np.flatnonzero(self._matching.class_boxes))
+        total, classes = sum(map(np.array, each), np.zeros((2, len(weights))))
         return total / np.where(classes, classes, np.nan)
 
     def _class_ap(self, rows: np.ndarray, weights: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -86,11 +88,14 @@ def _ap(hits: np.ndarray, reported: np.ndarray, boxes: np.ndarray) -> np.ndarray
     """Each row's 101-point AP, from the running counts at each hit."""
     best = np.maximum.accumulate((hits / np.maximum(reported, 1))[:, ::-1], axis=1)[:, ::-1]
     passed = np.searchsorted(RECALLS, hits / boxes[:, None].astype(float), side="right")
-    return (best * np.diff(passed, axis=1, prepend=0)).sum(1) / len(RECALLS)
+    return np.einsum("ij,ij->i", best, np.diff(passed, axis=1, prepend=0)) / len(RECALLS)
 
 
-def _place_in_picture(pictures: np.ndarray) -> np.ndarray:
+def _within_cap(pictures: np.ndarray, cap: int) -> np.ndarray | slice:
+    """Which entries are among the first ``cap`` of their picture."""
+    if np.bincount(pictures, minlength=1).max() <= cap:
+        return slice(None)
     order = np.argsort(pictures, kind="stable")
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - np.searchsorted(pictures[order], pictures[order])
-    return places
+    return places < cap

@@ -90,5 +90,6 @@ def judge(
     notes += caveats.over_cap(matching, rules.cap, model.max_detections if model else None)
     if rules.recall is not None:
         notes += recall_thresholds(matching, rules.recall)[1]
-    data = dataset.root.name
+    root = dataset.root
+    data = root.parent.name if root.name.lower() == "annotations" else root.name
     return Evaluation(name, data, split, scores, tuple(notes), model, rules.recall, unusable)

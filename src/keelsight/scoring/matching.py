@@ -104,15 +104,20 @@ class Matching:
     def outcomes_at(self, iou: float) -> np.ndarray:
         """COCO's rule: in order of confidence, each detection takes the best box still free."""
         pairs = self.pairs
-        rows = np.flatnonzero(pairs.same_class & (pairs.iou >= iou))
+        rows = self._best_first[pairs.iou[self._best_first] >= iou]
         ignored = self.labelled.ignored[pairs.box[rows]]
         outcomes = np.full(len(self.detected.scores), FALSE_ALARM)
         outcomes[pairs.detection[rows[ignored]]] = IGNORED
         rows = rows[~ignored]
-        rows = rows[np.lexsort((-pairs.box[rows], -pairs.iou[rows], pairs.detection[rows]))]
         detections, boxes = pair_off(pairs.detection[rows], pairs.box[rows])
         outcomes[detections] = boxes
         return outcomes
+
+    @cached_property
+    def _best_first(self) -> np.ndarray:
+        pairs = self.pairs
+        rows = np.flatnonzero(pairs.same_class)
+        return rows[np.lexsort((-pairs.box[rows], -pairs.iou[rows], pairs.detection[rows]))]
 
     def _near_pairs(self) -> np.ndarray:
         detected, labelled = _inclusive(self.detected.boxes), _inclusive(self.labelled.boxes)
@@ -130,13 +135,20 @@ class Matching:
 
 def pair_off(detections: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Take pairs in the order given, passing over those of which one side is already taken."""
-    taken: dict[int, int] = {}
-    used: set[int] = set()
-    for detection, box in zip(detections.tolist(), boxes.tolist(), strict=True):
-        if box not in used and detection not in taken:
-            taken[detection] = box
-            used.add(box)
-    return np.fromiter(taken, int), np.fromiter(taken.values(), int)
+    taken = [np.zeros((2, 0), int)]
+    left = np.stack([detections, boxes])
+    while left.size:
+        # A pair that comes first for both its sides has no rival, so all such go in one round.
+        taken.append(left[:, _is_first(left[0]) & _is_first(left[1])])
+        left = left[:, ~np.isin(left[0], taken[-1][0]) & ~np.isin(left[1], taken[-1][1])]
+    return tuple(np.hstack(taken))
+
+
+def _is_first(rows: np.ndarray) -> np.ndarray:
+    places = np.arange(len(rows))
+    first = np.full(rows.max() + 1, len(rows))
+    np.minimum.at(first, rows, places)
+    return first[rows] == places
 
 
 def _inclusive(boxes: np.ndarray) -> np.ndarray:
@@ -153,7 +165,7 @@ def _overlap(detected: np.ndarray, labelled: np.ndarray, crowd: np.ndarray) -> n
 
 
 def _joined(parts: list[np.ndarray], kind: type) -> np.ndarray:
-    return np.concatenate([np.zeros(0), *parts], axis=None).astype(kind)
+    return np.concatenate([np.zeros(0), *parts], axis=None, dtype=kind, casting="unsafe")
 
 
 def _labelled(samples: Sequence[Sample]) -> Labelled:
@@ -174,7 +186,7 @@ def _labelled(samples: Sequence[Sample]) -> Labelled:
 def _detected(found: Sequence[Detections], classes: tuple[str, ...]) -> Detected:
     ids = {name: class_id for class_id, name in enumerate(classes)}
     renumbered = {
-        names: np.array([ids.get(name, -1) for name in names])
+        names: np.array([ids.get(name, -1) for name in names], int)
         for names in {one.classes for one in found}
     }
     picture = np.repeat(np.arange(len(found)), [len(one) for one in found])

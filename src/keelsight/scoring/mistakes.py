@@ -23,15 +23,18 @@ class Mistakes:
         self.false_alarm = self._reported & (matching.outcomes == FALSE_ALARM)
         self.missed = ~matching.labelled.ignored
         self.missed[matching.outcomes[self.hit]] = False
+        raised = detected.class_ids[self.false_alarm]
+        self._class_false_alarms = np.bincount(raised, minlength=len(matching.classes))
 
     def tally(self, class_id: int | None = None) -> dict[str, Any]:
         """Counts and rates of one class, or of all together. A rate of nothing is None."""
-        labelled, detected = self.matching.labelled, self.matching.detected
+        labelled = self.matching.labelled
         rows = slice(None) if class_id is None else labelled.class_ids == class_id
         ignored, missed = labelled.ignored[rows], self.missed[rows]
         size = np.digitize(labelled.areas[rows], SIZE_LIMITS)
-        raised = detected.class_ids[self.false_alarm]
-        false_alarms = len(raised) if class_id is None else int((raised == class_id).sum())
+        false_alarms = int(
+            self._class_false_alarms[slice(None) if class_id is None else class_id].sum()
+        )
         misses = _misses(missed[~ignored])
         hits = misses["boxes"] - misses["missed"]
         return {

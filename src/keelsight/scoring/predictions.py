@@ -1,8 +1,10 @@
 """Detections made earlier: a COCO results file, or the lines of ``keelsight detect --json``."""
 
+import gc
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -35,6 +37,7 @@ class Predictions:
     boxes: np.ndarray
     scores: np.ndarray
     class_ids: np.ndarray
+    notes: tuple[str, ...] = ()
 
     def are_within(self, samples: Sequence[Sample]) -> bool:
         return None not in self._places(samples)
@@ -89,6 +92,9 @@ def read_predictions(file: Path, labels: Dataset, renames: Mapping[str, str | No
     """``labels``, as read without ``renames``, gives the meaning of category ids."""
     if not file.is_file():
         raise InputError(f"{file}: no such file")
+    # The collector would walk the millions of parsed objects again and again, for nothing.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         start = head(file)
         if b'"detections"' in start and b'"source"' in start:
@@ -97,6 +103,9 @@ def read_predictions(file: Path, labels: Dataset, renames: Mapping[str, str | No
     except LabelError as error:
         where = f"{file}, {error.place}" if error.place else file
         raise InputError(printable(f"{where}: {error}")) from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _from_lines(file: Path) -> Predictions:
@@ -116,7 +125,12 @@ def _from_lines(file: Path) -> Predictions:
     boxes, scores = _numbers(rows, "box", (4,)), _numbers(rows, "score", ())
     _refuse(rows, "box", (boxes[:, 2:] < boxes[:, :2]).any(1), "has a negative size")
     classes = tuple(map(class_name, names))
-    return Predictions(file, pictures, True, classes, picture, boxes, scores, class_ids)
+    cut_short = (
+        "Detections under the thresholds are not in this file, so AP may be too low; "
+        "run detect with --conf 0.001, or score the model itself"
+    )
+    notes = (cut_short,) if len(scores) and scores.min() > 0.01 else ()
+    return Predictions(file, pictures, True, classes, picture, boxes, scores, class_ids, notes)
 
 
 def _from_coco(file: Path, labels: Dataset, renames: Mapping[str, str | None]) -> Predictions:
@@ -175,7 +189,7 @@ def _table(document: dict, key: str, field: str) -> dict[str, str]:
 
 def _column(rows: list, field: str) -> list[Any]:
     try:
-        return [row[field] for row in rows]
+        return list(map(itemgetter(field), rows))
     except (KeyError, TypeError):
         row = next(i for i, row in enumerate(rows) if not isinstance(row, dict) or field not in row)
         raise LabelError(f'it has no "{field}"', f"detection {row + 1}") from None
@@ -183,9 +197,12 @@ def _column(rows: list, field: str) -> list[Any]:
 
 def _distinct(rows: list, field: str) -> tuple[list[str], np.ndarray]:
     """The field's distinct values, and which of them each row has."""
-    places: dict[str, int] = {}
-    chosen = [places.setdefault(_key(value), len(places)) for value in _column(rows, field)]
-    return list(places), np.array(chosen, int)
+    column, keys = _column(rows, field), dict[str, int]()
+    try:
+        places = {value: keys.setdefault(_key(value), len(keys)) for value in dict.fromkeys(column)}
+    except TypeError:
+        raise LabelError(f'a "{field}" is neither a number nor text') from None
+    return list(keys), np.fromiter(map(places.__getitem__, column), int)
 
 
 def _numbers(rows: list, field: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from keelsight.core.detections import Detections
 from keelsight.core.errors import UsageError
+from keelsight.core.text import counted, printable
 from keelsight.datasets.dataset import Sample
 from keelsight.scoring.matching import FALSE_ALARM, Matching
 
@@ -33,7 +34,7 @@ def choose_thresholds(
         return best_f1_thresholds(matching)
     thresholds, notes = recall_thresholds(matching, recall)
     for note in notes:
-        log.warning("warning: %s", note)
+        log.warning("warning: %s", printable(note))
     return thresholds
 
 
@@ -59,20 +60,23 @@ def recall_thresholds(matching: Matching, recall: float) -> tuple[tuple[float, .
     thresholds, notes = list(best_f1_thresholds(matching)), []
     for class_id, rows in enumerate(matching.ranked):
         name, boxes = matching.classes[class_id], int(matching.class_boxes[class_id])
-        hits = matching.detected.scores[rows[matching.outcomes[rows] >= 0]]
-        needed = math.ceil(round(recall * boxes, 9))
-        if not boxes:
-            notes.append(f"{name} has no boxes here, so its recall is unknown")
-        elif len(hits) < needed:
-            notes.append(
-                f"{name} cannot reach a recall of {recall:g}: "
-                f"at best {len(hits)} of its {boxes} boxes are found"
-            )
+        scores, outcomes = matching.detected.scores[rows], matching.outcomes[rows]
+        hits = scores[outcomes >= 0]
+        needed = max(math.ceil(round(recall * boxes, 9)), 1)
         if len(hits):
             reaching = math.floor(hits[:needed][-1] * 1e4) / 1e4
             # A handful of confident hits is no reason to raise a threshold.
             few = boxes < FEW_BOXES
             thresholds[class_id] = min(reaching, thresholds[class_id]) if few else reaching
+        if not boxes:
+            notes.append(f"Class {name} has no boxes here, so its recall is unknown")
+        elif len(hits) < needed:
+            false_alarms = (scores[outcomes == FALSE_ALARM] >= thresholds[class_id]).sum()
+            notes.append(
+                f"Class {name} cannot reach a recall of {recall:g}: at best {len(hits)} of its "
+                f"{boxes} boxes are found, with {counted(int(false_alarms), 'false alarm')}, "
+                f"at a threshold of {thresholds[class_id]:g}"
+            )
     return tuple(thresholds), notes
 
 
