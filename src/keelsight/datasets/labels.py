@@ -107,6 +107,8 @@ def centred(x: float, y: float, width: float, height: float) -> Box:
 def class_name(value: object) -> str:
     """A name without stray white space, and in one Unicode form."""
     name = " ".join(str(value).split()) if isinstance(value, str | int | float) else ""
+    if not name.isprintable():
+        name = "".join(filter(str.isprintable, name))
     if not name:
         raise LabelError("a class has no name")
     return unicodedata.normalize("NFC", name)

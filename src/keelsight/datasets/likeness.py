@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,9 +16,18 @@ from keelsight.datasets.notes import Note, unusable
 from keelsight.media.frame import Frame
 from keelsight.media.images import ImageFrame
 
-SAME_VIEW = 0.8
+
+class Closeness(NamedTuple):
+    """How alike two pictures must be in what they show, and in where their objects are."""
+
+    view: float
+    objects: float
+
+
+TWINS = Closeness(view=0.8, objects=0.7)
+# To group too much costs a split little, so it also joins pictures that would not be reported.
+SAME_SCENE = Closeness(view=0.6, objects=0.4)
 _SAME_PICTURE = 0.99
-_SAME_OBJECTS = 0.7
 _GRID = 16
 _LAYOUT = 24
 _THUMBNAIL = 64
@@ -29,7 +39,7 @@ def describe(frame: Frame) -> np.ndarray:
     """256 numbers whose dot product with another picture's is their likeness, at most 1.
 
     They hold the middle band of detail. Finer detail is speckle and compression noise, and coarser
-    is lighting. From ``SAME_VIEW`` up, two pictures show the same view.
+    is lighting. From ``TWINS.view`` up, two pictures show the same view.
     """
     width, height = frame.size
     shrink = 1 << max(min(width, height) // 48, 1).bit_length() - 1
@@ -96,7 +106,7 @@ class Survey:
     damaged: list[Note]
 
     def twins(
-        self, rows: np.ndarray, columns: np.ndarray | None = None
+        self, rows: np.ndarray, columns: np.ndarray | None, close: Closeness
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Tiles of (rows, columns, likeness), with 0 for pairs that are not near twins.
 
@@ -116,17 +126,19 @@ class Survey:
                 likeness[copies] = np.where(
                     codes[down[copies], None] == codes[across], 1, likeness[copies]
                 )
-                near = np.flatnonzero(likeness.max(axis=1) >= SAME_VIEW)
+                near = np.flatnonzero(likeness.max(axis=1) >= close.view)
                 if len(near):
                     likeness = likeness[near]
-                    agree = self.layouts[down[near]] @ self.layouts[across].T >= _SAME_OBJECTS
-                    likeness *= (likeness >= _SAME_PICTURE) | (agree & (likeness >= SAME_VIEW))
+                    agree = self.layouts[down[near]] @ self.layouts[across].T >= close.objects
+                    likeness *= (likeness >= _SAME_PICTURE) | (agree & (likeness >= close.view))
                     yield down[near], across, likeness
 
-    def nearest(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(
+        self, rows: np.ndarray, columns: np.ndarray, close: Closeness = TWINS
+    ) -> tuple[np.ndarray, np.ndarray]:
         """For each row, its closest twin among ``columns`` (or -1) and their likeness."""
         twin, best = np.full(len(self.samples), -1), np.zeros(len(self.samples), np.float32)
-        for down, across, likeness in self.twins(rows, columns):
+        for down, across, likeness in self.twins(rows, columns, close):
             top = likeness.max(axis=1)
             better = top > best[down]
             twin[down[better]] = across[likeness.argmax(axis=1)[better]]

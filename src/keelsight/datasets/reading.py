@@ -132,7 +132,7 @@ def _count_unread(reader: ModuleType, labels: Labels) -> None:
             labels.counted(picture, "pictures not yet labelled, left out")
     for suffix, owner in _PER_PICTURE.items():
         for file in tree.files(suffix) if owner is not reader else ():
-            if tree.has_picture_for(file):
+            if tree.has_picture_for(file) and file.stem not in (*SPLITS, "classes"):
                 labels.counted(file, "label files in a second format, not read")
 
 

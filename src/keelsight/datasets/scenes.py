@@ -8,7 +8,7 @@ import numpy as np
 
 from keelsight.core.errors import UsageError
 from keelsight.datasets.dataset import Sample
-from keelsight.datasets.likeness import Survey
+from keelsight.datasets.likeness import Closeness, Survey
 
 # Roboflow's augmented copies share the name of their original.
 _ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{20,}")
@@ -42,13 +42,13 @@ def name_groups(samples: Sequence[Sample], root: Path, pattern: str | None) -> n
     return np.array([numbers.setdefault(key, index) for index, key in enumerate(keys)], np.int64)
 
 
-def find_scenes(seen: Survey, groups: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def find_scenes(seen: Survey, groups: np.ndarray, rows: np.ndarray, close: Closeness) -> np.ndarray:
     """The scene of each of ``rows``, numbered from 0 in the order of their first pictures."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     scenes, count = groups, len(groups)
-    for down, across, likeness in seen.twins(rows):
+    for down, across, likeness in seen.twins(rows, None, close):
         first, second = np.nonzero((likeness > 0) & (scenes[down, None] != scenes[across]))
         if len(first):
             ends = scenes[down[first]], scenes[across[second]]

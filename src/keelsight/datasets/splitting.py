@@ -9,7 +9,7 @@ import numpy as np
 from keelsight.core.errors import InputError, UsageError
 from keelsight.datasets.dataset import SPLITS, Dataset, Sample
 from keelsight.datasets.ledger import Ledger
-from keelsight.datasets.likeness import Survey, survey
+from keelsight.datasets.likeness import SAME_SCENE, TWINS, Closeness, Survey, survey
 from keelsight.datasets.notes import Level, Note
 from keelsight.datasets.reading import log_notes
 from keelsight.datasets.scenes import find_scenes, name_groups
@@ -56,14 +56,14 @@ def split_by_scene(
     ledger.load()
     known = [ledger.sides.get(each) for each in seen.fingerprints]
     old = np.array([SPLITS.index(split) if split else _NONE for split in known])
-    sides = _deal(seen, groups, old, shares, len(dataset.classes))
-    if not {_TRAIN, _VAL} <= set(sides.tolist()):
+    sides = _choose(seen, groups, old, shares, len(dataset.classes))
+    if sides is None and (old != _NONE).any():
         # What is left of an earlier split no longer makes one.
         old[:] = _NONE
-        sides = _deal(seen, groups, old, shares, len(dataset.classes))
-    if not {_TRAIN, _VAL} <= set(sides.tolist()):
-        log.warning("warning: the pictures are all one scene, so the last ones are held out")
-        sides = _cut(len(sides), shares)
+        sides = _choose(seen, groups, old, shares, len(dataset.classes))
+    if sides is None:
+        log.warning("warning: the pictures are nearly all one scene, so the last ones are held out")
+        sides = _cut(len(old), shares)
     notes = [*seen.damaged, *_separate(seen, groups, sides, old == _NONE)]
     log_notes(notes)
     pairs = zip(seen.fingerprints, sides.tolist(), strict=True)
@@ -82,17 +82,34 @@ def _natural_order(sample: Sample) -> list:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _deal(
+def _choose(
     seen: Survey, groups: np.ndarray, old: np.ndarray, shares: np.ndarray, class_count: int
+) -> np.ndarray | None:
+    """Sides by the wider idea of a scene or, if that chains the set together, by the narrower."""
+    for close in (SAME_SCENE, TWINS):
+        sides = _deal(seen, groups, old, shares, class_count, close)
+        held = np.bincount(sides, minlength=len(SPLITS))[:_TEST]
+        if (held > (0 if (old != _NONE).any() else shares[:_TEST] * len(sides) / 5)).all():
+            return sides
+    return None
+
+
+def _deal(
+    seen: Survey,
+    groups: np.ndarray,
+    old: np.ndarray,
+    shares: np.ndarray,
+    class_count: int,
+    close: Closeness,
 ) -> np.ndarray:
     """A side for each picture. New scenes join the old pictures that they resemble."""
     new = np.flatnonzero(old == _NONE)
     if not len(new):
         return old.copy()
-    scenes = find_scenes(seen, groups, new)
+    scenes = find_scenes(seen, groups, new, close)
     touched = np.zeros((scenes.max() + 1, len(SPLITS)), bool)
     for side in range(len(SPLITS)):
-        touched[scenes[_touch(seen, groups, new, np.flatnonzero(old == side))], side] = True
+        touched[scenes[_touch(seen, groups, new, np.flatnonzero(old == side), close)], side] = True
     # A scene's lot is drawn from its first picture, so the rest of the set has no say in it.
     firsts = new[np.unique(scenes, return_index=True)[1]]
     lots = np.array([int(seen.fingerprints[row], 16) / 16**12 for row in firsts])
@@ -118,9 +135,11 @@ def _deal(
     return sides
 
 
-def _touch(seen: Survey, groups: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _touch(
+    seen: Survey, groups: np.ndarray, rows: np.ndarray, others: np.ndarray, close: Closeness
+) -> np.ndarray:
     """Which of ``rows`` have a near twin, or a name of the same scene, among ``others``."""
-    return (seen.nearest(rows, others)[0] >= 0) | np.isin(groups[rows], groups[others])
+    return (seen.nearest(rows, others, close)[0] >= 0) | np.isin(groups[rows], groups[others])
 
 
 def _balance(
@@ -175,7 +194,7 @@ def _separate(seen: Survey, groups: np.ndarray, sides: np.ndarray, new: np.ndarr
     for side in (_TRAIN, _TEST, _VAL):
         rows = np.flatnonzero(new & (sides == side))
         held_out = (sides != side) & (sides != _TRAIN) & ~between
-        between[rows] = _touch(seen, groups, rows, np.flatnonzero(held_out))
+        between[rows] = _touch(seen, groups, rows, np.flatnonzero(held_out), TWINS)
     if 2 * between.sum() > len(sides) or not {_TRAIN, _VAL} <= set(sides[~between].tolist()):
         log.warning("warning: the pictures are too alike to keep apart; scores will be too good")
         return []

@@ -48,6 +48,7 @@ class Tree:
         self._others: dict[str, list[Path]] = defaultdict(list)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         self._by_place: dict[tuple[tuple[str, ...], str], list[Path]] = defaultdict(list)
+        self._places: set[tuple[str, ...]] = set()
         self._walked: set[Path] = set()
         self._folders = cache(self._folders_of)
 
@@ -70,6 +71,7 @@ class Tree:
             elif suffix in IMAGE_SUFFIXES:
                 stem = fold(path.stem)
                 self.pictures.append(path)
+                self._places.add(place)
                 self._by_stem[stem].append(path)
                 self._by_place[place, stem].append(path)
             else:
@@ -87,16 +89,30 @@ class Tree:
 
     def picture_of(self, label: Path, named: str = "") -> Path | None:
         """The picture of a file that labels one. Its own name outranks the one written in it."""
-        name = written_path(named).name
-        if fold(_picture_stem(name)) != fold(label.stem):
-            name = label.stem
-        found = self.find(name, label.parent, self.split_of(label))
-        return found or (self.find(named, label.parent, self.split_of(label)) if named else None)
+        near, split = label.parent, self.split_of(label)
+        name = written_path(named).name if named else ""
+        if fold(_picture_stem(name)) == fold(label.stem):
+            found = self.find(name, near, split)
+        else:
+            found = self.find(label.stem, near, split, bare=True)
+            found = found or (self.find(named, near, split) if named else None)
+        # Labels that have a folder of pictures of their own do not reach into another's.
+        own = self._place(near)
+        if found and own in self._places and not set(own) <= set(self._place(found.parent)):
+            return None
+        return found
 
-    def find(self, named: str, near: Path, split: str | None = None) -> Path | None:
-        """The picture that a file in ``near`` calls ``named``, wherever it has been moved."""
+    def find(
+        self, named: str, near: Path, split: str | None = None, *, bare: bool = False
+    ) -> Path | None:
+        """The picture that a file in ``near`` calls ``named``, wherever it has been moved.
+
+        A ``bare`` name is one that usually comes without its suffix.
+        """
         path = written_path(named)
-        stem = self._stem(path.name)
+        stem = fold(path.name)
+        if not (bare and stem in self._by_stem):
+            stem = self._stem(path.name)
         found = self._by_stem.get(stem, [])
         if len(found) > 1:
             found = self._by_place.get((self._place(near / path.parent), stem), found)

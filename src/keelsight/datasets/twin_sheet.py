@@ -15,7 +15,8 @@ _SIDE, _CAPTION, _GAP = 240, 22, 24
 def write_twin_sheet(leaks: Sequence[Leak], path: Path) -> None:
     """Pairs from the closest to the least alike, numbered as in the check's list."""
     count = min(len(leaks), _MOST_PAIRS)
-    width, height = 2 * _SIDE + _GAP, _SIDE + _CAPTION + _GAP // 2
+    tallest = max(each.height / each.width for leak in leaks for each in (leak.sample, leak.twin))
+    width, height = 2 * _SIDE + _GAP, round(_SIDE * min(tallest, 1)) + _CAPTION + _GAP // 2
     sheet = Image.new(
         "RGB", (min(count, _COLUMNS) * width, -(-count // _COLUMNS) * height), "white"
     )

@@ -1,5 +1,6 @@
 """Writing a data set to a new folder, in any format that training tools read."""
 
+import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -46,22 +47,23 @@ def write_dataset(dataset: Dataset, out: Path, format: str) -> None:
         for part in out.iterdir():
             shutil.rmtree(part) if part.is_dir() else part.unlink()
         raise
-    cause = "pictures that shared a name, given their folder's name too"
+    cause = "pictures renamed, as their names were taken or cannot stand in a label file"
     log_notes([Note(Level.REPAIR, s.path, cause) for s, n in names.items() if n != s.path.name])
 
 
 def _names(samples: Iterable[Sample]) -> dict[Sample, str]:
     """File names with distinct stems. They come from the pictures, and never from a label file."""
-    names: dict[Sample, str] = {}
-    firsts: dict[str, Sample] = {}
-    later = [each for each in samples if firsts.setdefault(fold(each.path.stem), each) is not each]
-    taken = set(firsts)
-    for sample in later:
-        stem = wanted = f"{sample.path.parent.name}_{sample.path.stem}".lstrip(".")
-        count = 1
-        while fold(stem) in taken:
+    stems = {sample: _plain(sample.path.stem) for sample in samples}
+    firsts = {fold(stem): sample for sample, stem in reversed(stems.items())}
+    for sample, stem in stems.items():
+        wanted, count = f"{_plain(sample.path.parent.name)}_{stem}", 0
+        while firsts.setdefault(fold(stems[sample]), sample) is not sample:
             count += 1
-            stem = f"{wanted}_{count}"
-        taken.add(fold(stem))
-        names[sample] = stem + sample.path.suffix
-    return {sample: sample.path.name for sample in firsts.values()} | names
+            stems[sample] = wanted if count == 1 else f"{wanted}_{count}"
+    return {sample: stem + sample.path.suffix for sample, stem in stems.items()}
+
+
+def _plain(name: str) -> str:
+    """A name that a line of a list or an XML file can hold."""
+    kept = re.sub(r"[\x00-\x1f\x85\u2028\u2029\ud800-\udfff\\]", "_", name)
+    return kept.strip().lstrip(".") or "_"

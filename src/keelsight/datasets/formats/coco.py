@@ -49,7 +49,6 @@ def read(files: list[Path], labels: Labels) -> None:
 def _read_document(document: dict, file: Path, labels: Labels) -> None:
     annotations = _records(document, "annotations")
     names = _categories(document, annotations, file, labels)
-    # One file given by itself has only its own folder to name the split.
     split = split_named(file.stem) or labels.tree.split_of(file)
     entries: dict[str, Entry | None] = {}
     for image in _records(document, "images"):
@@ -187,7 +186,7 @@ def _refuse_corners(entries: list[Entry]) -> None:
 def write(dataset: Dataset, names: Mapping[Sample, str], out: Path) -> dict[Sample, Path]:
     """Write the labels, and say where each picture belongs. A COCO set keeps its ids."""
     ids = [dataset.category_ids.get(name) for name in dataset.classes]
-    if None in ids or ids != sorted(set(filter(lambda each: each is not None, ids))):  # type: ignore[type-var]
+    if ids != sorted({id for id in ids if id is not None}):
         ids = list(range(1, len(ids) + 1))
     categories = [{"id": id, "name": name} for id, name in zip(ids, dataset.classes, strict=True)]
     (out / "annotations").mkdir()

@@ -132,7 +132,7 @@ def _apply_image_sets(labels: Labels) -> None:
                 name = (
                     line if line in known else re.sub(r"\.xml$|\s+\S+\.xml$|\s+-?[01]$", "", line)
                 )
-                picture = tree.find(name, home)
+                picture = tree.find(name, home, bare=True)
                 if picture is None and not labels.need_pictures:
                     picture = Path(name)
                 if picture is None:
