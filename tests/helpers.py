@@ -15,7 +15,7 @@ COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "white
 # A run starts after the last dark place before it, which is a running maximum, hence MaxPool.
 _GRAPH = """
 <ir_version: 9, opset_import: ["": 18]>
-blobs (uint8[1, height, width, {channels}] image) => (float[n, 4] boxes, float[n, {count}] scores) {{
+blobs (uint8[1, h, w, {channels}] image) => (float[n, 4] boxes, float[n, {count}] scores) {{
     zero = Constant<value_float = 0.0>()
     one = Constant<value_float = 1.0>()
     full = Constant<value_float = 255.0>()
@@ -104,7 +104,7 @@ def write_video(path, pictures, rate=10, times=None, prepare=None, options=None)
     """Save RGB arrays as H.264. ``prepare`` may change the stream before the first frame."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", rate, {"crf": "10", "preset": "ultrafast"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 1000) if times else 1 / Fraction(rate)
         if prepare:
             prepare(stream)

@@ -31,6 +31,28 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
 
 
+def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union of each row with the same row of ``second``, shape (n,)."""
+    width = np.minimum(first[:, 2], second[:, 2]) - np.maximum(first[:, 0], second[:, 0])
+    height = np.minimum(first[:, 3], second[:, 3]) - np.maximum(first[:, 1], second[:, 1])
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    return shared / np.maximum(areas(first) + areas(second) - shared, 1e-9)
+
+
+def overlapping_pairs(boxes: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two rows of each pair that overlaps within a group, without trying every pair."""
+    # With the groups laid side by side and sorted by left edge, a box can only overlap the run of
+    # boxes that start before it ends.
+    shift = groups * (float(np.ptp(boxes)) + 1)
+    order = np.argsort(boxes[:, 0] + shift)
+    left, top, right, bottom = boxes[order].T.copy()
+    following = np.arange(1, len(boxes) + 1)
+    runs = np.maximum(np.searchsorted(left + shift[order], right + shift[order]) - following, 0)
+    second = np.arange(runs.sum()) + np.repeat(following - (runs.cumsum() - runs), runs)
+    meet = (np.repeat(top, runs) < bottom[second]) & (top[second] < np.repeat(bottom, runs))
+    return np.repeat(order, runs)[meet], order[second[meet]]
+
+
 def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
     return np.minimum(np.maximum(boxes, 0), np.array([width, height] * 2, boxes.dtype))
 

@@ -55,6 +55,28 @@ def frames_and_errors(sources: Sources) -> Iterator[Frame | InputError]:
                 yield error
 
 
+def expand_sources(sources: Iterable[str], leave_out: Path | None = None) -> list[Source]:
+    """Each file as a ``Path``, listed before any result is written. The rest stay as they are.
+
+    A search does not enter ``leave_out``, the folder for results, unless it starts there.
+    """
+    results = leave_out and f"{leave_out.resolve()}{os.sep}"
+
+    def is_result(path: str | Path) -> bool:
+        return bool(results and f"{os.path.realpath(path)}{os.sep}".startswith(results))
+
+    expanded: list[Source] = []
+    for source in sources:
+        try:
+            files = find_files(source)
+        except InputError:
+            expanded.append(source)  # reading it reports the error, in its place
+            continue
+        fresh = [] if is_result(source) else [file for file in files if not is_result(file)]
+        expanded += fresh or files
+    return expanded
+
+
 def find_files(source: str | os.PathLike[str]) -> list[Path]:
     """The file itself, or the media in a folder and its subfolders, or those a glob matches."""
     name = os.path.expanduser(source)  # noqa: PTH111 (Path's raises on an unknown "~name")

@@ -23,7 +23,7 @@ _ORIENTATIONS = {
     (0, -1, -1, 0): 7,
     (0, -1, 1, 0): 8,
 }
-_USUAL_RATE = Fraction(25)
+USUAL_RATE = Fraction(25)
 
 
 class _Scalers(threading.local):
@@ -45,7 +45,7 @@ class VideoFrame(Frame):
         source: str,
         index: int,
         time: float,
-        rate: Fraction = _USUAL_RATE,
+        rate: Fraction = USUAL_RATE,
         pixel_aspect: float = 1.0,
         orientation: int = 1,
     ) -> None:
@@ -93,8 +93,8 @@ def decode_frames(container: av.container.InputContainer, source: str) -> Iterat
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
         raise InputError(f"{source}: holds no video that can be decoded")
-    stream.thread_type = "AUTO"
-    rate = stream.guessed_rate or _USUAL_RATE
+    stream.codec_context.thread_type = "AUTO"
+    rate = stream.guessed_rate or USUAL_RATE
     pixel_aspect = float(stream.sample_aspect_ratio or 1)
     clock, damage = _Clock(1 / float(rate)), []
     count, orientation = 0, 1

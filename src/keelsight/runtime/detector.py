@@ -17,7 +17,8 @@ from keelsight.core.detections import Detections
 from keelsight.core.errors import InputError, UsageError
 from keelsight.core.parallel import ordered_map
 from keelsight.core.suppression import Suppression
-from keelsight.media.frame import Frame
+from keelsight.core.tiles import join_tiles, needs_tiles, tile_grid
+from keelsight.media.frame import ArrayFrame, Frame
 from keelsight.media.images import as_frame
 from keelsight.media.sources import OnError, Sources, frames_and_errors
 from keelsight.runtime.engines import Engine, ModelError, choose_engine
@@ -27,8 +28,6 @@ from keelsight.runtime.model_info import MAX_SIZE, MIN_SIZE, ModelInfo
 
 SCORING_CONF = 0.001
 MAX_DETECTIONS = 1000
-# Suppression is quadratic, and an untrained network proposes every cell for every class.
-_CANDIDATES_PER_DETECTION = 10
 
 Confidence = float | Sequence[float] | np.ndarray
 
@@ -39,16 +38,17 @@ def load(
     size: int | None = None,
     conf: Confidence | None = None,
     max_detections: int = MAX_DETECTIONS,
+    tiled: bool | None = None,
     engine: str | None = None,
 ) -> Detector:
     """Open a bundled model, a run folder or a model file.
 
-    ``size`` (the longer side) and ``conf`` replace the model's own. ``engine`` is ``openvino`` or
-    ``onnxruntime``; the default is the fastest one installed.
+    ``size`` (the longer side), ``conf`` and ``tiled`` replace the model's own settings.
+    ``engine`` is ``openvino`` or ``onnxruntime``; the default is the fastest one installed.
     """
     file, build = read_model(model), choose_engine(engine)
     detector = Detector(build(file), file.info, file.path, build(file, one_core=True))
-    return detector.with_settings(size=size, conf=conf, max_detections=max_detections)
+    return detector.with_settings(size=size, conf=conf, max_detections=max_detections, tiled=tiled)
 
 
 class Detector:
@@ -77,6 +77,7 @@ class Detector:
         conf: Confidence | None = None,
         max_detections: int | None = None,
         size: int | None = None,
+        tiled: bool | None = None,
         suppression: Suppression | None = None,
     ) -> Detector:
         """A detector that shares this one's engine. ``conf`` is one number, or one per class."""
@@ -98,6 +99,8 @@ class Detector:
             if not MIN_SIZE <= size <= MAX_SIZE:
                 raise UsageError(f"size must be between {MIN_SIZE} and {MAX_SIZE}, not {size}")
             changed.info = replace(changed.info, size=size)
+        if tiled is not None:
+            changed.info = replace(changed.info, tiled=tiled)
         if suppression is not None:
             changed.info = replace(changed.info, suppression=suppression)
         return changed
@@ -134,10 +137,25 @@ class Detector:
                     on_error(result)
 
     def _detect(self, frame: Frame, engine: Engine) -> Detections:
+        if self.info.tiled and needs_tiles(*frame.size, self.info.size):
+            found = self._detect_in_tiles(frame)
+        else:
+            found = self._detect_whole(frame, engine)
+        return found[: self.max_detections] if len(found) > self.max_detections else found
+
+    def _detect_in_tiles(self, frame: Frame) -> Detections:
+        pixels = frame.scaled(*frame.size)  # not frame.image, which would stay in memory
+        tiles = tile_grid(*frame.size, self.info.size)
+        views = [pixels, *(pixels[y1:y2, x1:x2] for x1, y1, x2, y2 in tiles)]
+        whole, *in_tiles = ordered_map(
+            lambda view: self._detect_whole(ArrayFrame(view), self._stream_engine), views
+        )
+        return join_tiles(whole, tiles, in_tiles)
+
+    def _detect_whole(self, frame: Frame, engine: Engine) -> Detections:
         width, height = frame.size
         fitted = fitted_size(width, height, self.info.size, self.info.fit)
         found = self._find(network_input(frame, self.info), *fitted, engine)
-        found = found[: self.max_detections] if len(found) > self.max_detections else found
         scale = np.array([width / fitted[0], height / fitted[1]] * 2, np.float32)
         return replace(found, boxes=box_ops.clip(found.boxes * scale, width, height))
 
@@ -150,7 +168,7 @@ class Detector:
         scores = scores.ravel()
         floor = self.info.suppression.lowest_score(self.thresholds)
         places = np.flatnonzero(scores >= floor)
-        most = _CANDIDATES_PER_DETECTION * max(self.max_detections, MAX_DETECTIONS)
+        most = max(self.info.suppression.most_candidates, self.max_detections)
         if len(places) > most:
             places = places[np.argpartition(scores[places], -most)[-most:]]
         rows, class_ids = np.divmod(places, len(classes))

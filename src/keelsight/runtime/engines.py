@@ -110,9 +110,13 @@ ENGINES: dict[str, type[FileEngine]] = {
 }
 
 
+def installed_engines() -> list[str]:
+    return [name for name in ENGINES if importlib.util.find_spec(name)]
+
+
 def choose_engine(name: str | None = None) -> type[FileEngine]:
     """The engine of that name, or the fastest one installed."""
-    installed = [known for known in ENGINES if importlib.util.find_spec(known)]
+    installed = installed_engines()
     if name is not None and name not in installed:
         raise UsageError(f"{name}: no such engine here; choose from {', '.join(installed)}")
     return ENGINES[name or installed[0]]

@@ -29,8 +29,10 @@ class ModelInfo:
     """``size`` is the longer side that pictures are scaled to.
 
     ``fit`` says how: ``pad`` keeps their shape and pads to a multiple of ``stride``, ``stretch``
-    makes them square. ``thresholds`` has a confidence for each class. ``trained_on`` and
-    ``tuned_on`` hold the fingerprints of the pictures that set the weights and the thresholds.
+    makes them square. With ``tiled``, a picture much larger than ``size`` is also searched at full
+    resolution, in tiles of that size. ``thresholds`` has a confidence for each class.
+    ``trained_on`` and ``tuned_on`` hold the fingerprints of the pictures that set the weights and
+    the thresholds.
     """
 
     network: str
@@ -40,6 +42,7 @@ class ModelInfo:
     stride: int = 32
     channels: int = 3
     fit: Literal["pad", "stretch"] = "pad"
+    tiled: bool = False
     input_kind: Literal["camera", "sonar-fan", "sonar-polar"] = "camera"
     precision: Literal["float32", "int8"] = "float32"
     suppression: Suppression = field(default_factory=Suppression)
@@ -63,6 +66,23 @@ class ModelInfo:
             fields = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
             fields["suppression"] = Suppression(**fields["suppression"])
             fields["card"] = Card(**fields["card"])
-            return cls(**fields)
+            return cls(**fields)._checked()
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"{source}: its keelsight metadata is damaged ({error})") from None
+
+    def _checked(self) -> ModelInfo:
+        """A stranger's file must not be able to ask for any amount of memory."""
+        texts = (self.network, *self.classes, self.card.data, self.card.terms, self.card.training)
+        valid = {
+            "text": all(isinstance(text, str) for text in texts),
+            "scores": all(isinstance(value, int | float) for value in self.card.scores.values()),
+            "thresholds": 0 < len(self.thresholds) == len(self.classes)
+            and all(0 <= threshold <= 1 for threshold in self.thresholds),
+            "size": isinstance(self.size, int) and MIN_SIZE <= self.size <= MAX_SIZE,
+            "stride": isinstance(self.stride, int) and 1 <= self.stride <= 512,
+            "fit": self.fit in ("pad", "stretch"),
+        }
+        for name, good in valid.items():
+            if not good:
+                raise ValueError(f"bad {name}")
+        return self

@@ -1,0 +1,92 @@
+"""``keelsight detect`` and ``keelsight demo``."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from keelsight.core.errors import InputError
+from keelsight.core.text import printable
+
+log = logging.getLogger("keelsight")
+
+_CLOSED_PIPE = 141  # what a shell reports for any program whose reader has left
+
+
+def detect(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="SOURCE...", help="Pictures, videos, folders or globs.")
+    ],
+    model: Annotated[
+        str, typer.Option(metavar="M", help="A bundled model, a run folder or a model file.")
+    ] = "ships",
+    conf: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Lowest confidence to report. Default: the model's own."),
+    ] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Longer side to detect at. Default: the model's own."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per frame.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save drawn pictures and videos here.")
+    ] = None,
+    tiles: Annotated[
+        bool | None,
+        typer.Option(
+            "--tiles/--no-tiles",
+            help="Also search large pictures at full resolution. Default: the model's own.",
+        ),
+    ] = None,
+    engine: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="openvino or onnxruntime. Default: the fastest here."),
+    ] = None,
+) -> None:
+    """Find objects in pictures and videos."""
+    from keelsight.cli.summary import Progress, Summary
+    from keelsight.jobs.detect import JsonLines, Output, Step, run_detection
+    from keelsight.jobs.drawings import Drawings
+    from keelsight.media.sources import expand_sources
+    from keelsight.runtime.detector import load
+
+    detector = load(model, size=size, conf=conf, tiled=tiles, engine=engine)
+    inputs = expand_sources(sources, leave_out=out)
+    steps: list[Step] = []
+    progress = Progress(shown=sys.stderr.isatty() and not (as_json and sys.stdout.isatty()))
+    outputs: list[Output] = [progress, JsonLines(sys.stdout) if as_json else Summary()]
+    if out is not None:
+        outputs.append(Drawings(out, inputs))
+    failed = False
+
+    def report(error: InputError) -> None:
+        nonlocal failed
+        failed = True
+        progress.clear()
+        log.error("error: %s", printable(str(error)))
+
+    try:
+        run_detection(detector, inputs, outputs, steps, report)
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(_CLOSED_PIPE) from None
+    raise typer.Exit(int(failed))
+
+
+def demo(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Save the scene and the result here.")
+    ] = Path("keelsight-demo"),
+) -> None:
+    """Run the bundled ships model on a generated scene."""
+    from keelsight.cli.summary import Summary
+    from keelsight.jobs.demo import run_demo
+
+    drawn = run_demo(out, Summary())
+    print(f"\nThe scene is generated; the boxes are the ships model's own. See {drawn}")
+    print("Next, try your own pictures or video: keelsight detect SOURCE --out results")

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from keelsight.core.boxes import iou
+from keelsight.core.detections import Detections
+from keelsight.core.suppression import Suppression
+
+
+def crowd(seed, count=120):
+    """Clusters of jittered boxes in three classes; rounding makes some scores tie."""
+    random = np.random.default_rng(seed)
+    corners = random.uniform(0, 150, (15, 2))[random.integers(15, size=count)]
+    corners += random.normal(0, 4, (count, 2))
+    boxes = np.hstack([corners, corners + random.uniform(15, 50, (count, 2))])
+    scores = random.uniform(0.01, 1, count).round(2)
+    class_ids = random.integers(3, size=count)
+    return Detections(boxes.astype(np.float32), scores.astype(np.float32), class_ids, tuple("abc"))
+
+
+def one_at_a_time(found, rule, thresholds):
+    """The published loop. Thresholds are applied only at the end."""
+    overlaps, kept = iou(found.boxes, found.boxes), []
+    for class_id, threshold in enumerate(thresholds):
+        waiting = {i: float(found.scores[i]) for i in np.flatnonzero(found.class_ids == class_id)}
+        sigma = rule.sigma + rule.omega * sum(s >= rule.count_floor for s in waiting.values())
+        while waiting:
+            best = max(waiting, key=waiting.get)
+            if (score := waiting.pop(best)) >= threshold:
+                kept.append((best, score))
+            for row in list(waiting):
+                if rule.kind == "soft":
+                    waiting[row] *= np.exp(-float(overlaps[best, row] ** 2) / sigma)
+                elif overlaps[best, row] > rule.iou:
+                    del waiting[row]
+    return {tuple(found.boxes[row]): score for row, score in kept}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [Suppression(), Suppression("soft", sigma=0.3), Suppression("soft", sigma=0.1, omega=0.02)],
+)
+@pytest.mark.parametrize("thresholds", [(0.001, 0.001, 0.001), (0.5, 0.1, 0.3)])
+def test_matches_the_plain_loop(rule, thresholds):
+    thresholds = np.array(thresholds, np.float32)
+    for seed in range(8):
+        found = rule.apply(crowd(seed), thresholds)
+        got = dict(zip(map(tuple, found.boxes), found.scores.tolist(), strict=True))
+        assert got == pytest.approx(one_at_a_time(crowd(seed), rule, thresholds), rel=1e-5)
+        assert (np.diff(found.scores) <= 0).all()
+
+
+def test_candidates_under_the_lowest_score_change_nothing():
+    rule, thresholds = Suppression("soft", sigma=0.1, omega=0.05), np.full(3, 0.5)
+    everything = crowd(1)
+    needed = everything[everything.scores >= rule.lowest_score(thresholds)]
+    assert len(needed) < len(everything)
+    assert rule.apply(needed, thresholds).records() == rule.apply(everything, thresholds).records()
+
+
+@pytest.mark.parametrize("settings", [{"kind": "fuzzy"}, {"sigma": 0}, {"omega": -1}, {"iou": 2}])
+def test_bad_constants_are_refused(settings):
+    with pytest.raises(ValueError, match=next(iter(settings)).replace("kind", "fuzzy")):
+        Suppression(**settings)
