@@ -34,6 +34,7 @@ def traced(folder, *arguments):
         env={"HOME": str(folder / "home")},
         capture_output=True,
         text=True,
+        timeout=120,
     )
     return process, (folder / "calls").read_text()
 

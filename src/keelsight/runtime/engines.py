@@ -24,6 +24,9 @@ Engine = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+# OpenVINO's bindings set themselves up on first use, and deadlock if two threads do that at once.
+_first_call = threading.Lock()
+
 
 class FileEngine(ABC):
     """A call uses every core; with ``one_core``, each core serves a call of its own.
@@ -35,13 +38,17 @@ class FileEngine(ABC):
         self._file = file
         self._one_core = one_core
         self._compiled: Any = None
-        self._compiling = threading.Lock()
+        self._ready = False
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:
-            with self._compiling:
-                if self._compiled is None:
-                    self._compiled = self._compile()
+            if not self._ready:
+                with _first_call:
+                    if not self._ready:
+                        self._compiled = self._compile()
+                        outputs = self._run(image)
+                        self._ready = True
+                        return outputs
             return self._run(image)
         except ImportError:
             raise
