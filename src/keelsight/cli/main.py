@@ -18,6 +18,7 @@ COMMANDS = {
     "check": "data",
     "convert": "data",
     "split": "data",
+    "anchors": "anchors",
     "sonar": "sonar",
     "export": "train",
     "models": "models",

@@ -1,6 +1,7 @@
 """Labels as a format's reader finds them, before they are checked against the pictures."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from keelsight.datasets.notes import LabelError, Level, Note
 from keelsight.datasets.tree import Tree
 
 Box = tuple[float, float, float, float]
+_INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\ud800-\udfff\ufeff\ufffe\uffff]")
 NO_PICTURE = "label files with no picture, left out"
 
 
@@ -108,7 +110,7 @@ def class_name(value: object) -> str:
     """A name without stray white space, and in one Unicode form."""
     name = " ".join(str(value).split()) if isinstance(value, str | int | float) else ""
     if not name.isprintable():
-        name = "".join(filter(str.isprintable, name))
+        name = _INVISIBLE.sub("", name).strip()
     if not name:
         raise LabelError("a class has no name")
     return unicodedata.normalize("NFC", name)

@@ -147,22 +147,21 @@ def _balance(
 ) -> np.ndarray:
     """Move scenes, one at a time, only while a side is far from its share of something."""
     used = np.flatnonzero(shares)
-    while len(sides):
-        costs = {side: _misfit(totals[side], shares[side], side) for side in used}
-        if not any(costs.values()):
-            break
-        leaving = np.zeros(len(sides))
-        gains = np.full((len(SPLITS), len(sides)), -np.inf)
+    while True:
+        misfits = {side: _misfit(totals[side], shares[side], side) for side in used}
+        useful = np.flatnonzero(holds[:, np.any(list(misfits.values()), axis=0)].any(axis=1))
+        leaving = np.zeros(len(useful))
+        gains = np.full((len(SPLITS), len(useful)), -np.inf)
         for side in used:
-            own = sides == side
-            leaving[own] = costs[side] - _misfit(totals[side] - holds[own], shares[side], side)
-            gains[side, ~own] = costs[side] - _misfit(
-                totals[side] + holds[~own], shares[side], side
-            )
+            own = sides[useful] == side
+            moved = totals[side] + np.where(own, -1, 1)[:, None] * holds[useful]
+            gain = (misfits[side] - _misfit(moved, shares[side], side)).sum(axis=1)
+            leaving[own], gains[side, ~own] = gain[own], gain[~own]
         gains = (gains + leaving).round(6)
-        target, scene = np.unravel_index(gains.argmax(), gains.shape)
-        if gains[target, scene] <= 0:
+        if gains.max(initial=0) <= 0:
             break
+        target, best = np.unravel_index(gains.argmax(), gains.shape)
+        scene = useful[best]
         totals[sides[scene]] -= holds[scene]
         totals[target] += holds[scene]
         sides[scene] = target
@@ -178,7 +177,8 @@ def _misfit(held: np.ndarray, share: float, side: int) -> np.ndarray:
     misfit = np.maximum(low * share - held, 0) / share + np.maximum(held - high * share, 0)
     # To have none at all is worst: in train above all, and of pictures more than of a class.
     absent = (held < 1e-7) * (16, 3, 1)[side]
-    return misfit.sum(axis=-1) + absent.sum(axis=-1) + absent[..., 0] * 20 * held.shape[-1]
+    absent[..., 0] *= 20 * held.shape[-1]
+    return misfit + absent
 
 
 def _cut(count: int, shares: np.ndarray) -> np.ndarray:

@@ -25,9 +25,11 @@ def claims(tree: Tree) -> list[Path]:
 
 
 def _is_coco(file: Path, tree: Tree) -> bool:
-    start = head(file)
-    if not start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{") or b'"shapes"' in start:
-        return not start.strip() and "annotations" in str(file.relative_to(tree.root))
+    start = head(file).lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if not start:
+        return "annotations" in str(file.relative_to(tree.root)) and not tree.has_picture_for(file)
+    if start.startswith(b"[") or b'"shapes"' in start:
+        return False
     # A long list of categories can fill the start. Label Studio's notes.json has nothing else.
     return bool(_KEYS.search(start)) or (b'"categories"' in start and file.name != "notes.json")
 

@@ -15,7 +15,7 @@ _ROOT = re.compile(rb"<annotations[\s>]")
 
 def claims(tree: Tree) -> list[Path]:
     files = [file for file in tree.files(".xml") if not tree.has_picture_for(file)]
-    return [file for file in files if _ROOT.search(head(file))]
+    return [file for file in files if file.stem == "annotations" or _ROOT.search(head(file))]
 
 
 def read(files: list[Path], labels: Labels) -> None:

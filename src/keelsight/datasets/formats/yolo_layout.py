@@ -16,8 +16,12 @@ _NO_VALUE = ("", "null", "~", "None")
 
 def find_configs(tree: Tree) -> list[Path]:
     """The ``data.yaml`` files nearest to the top, under whatever name."""
-    key = re.compile(rb"""(^|[{,\xbf\xfe])\s*["']?(names|nc)["']?\s*:""", re.MULTILINE)
-    found = [file for file in tree.files(".yaml", ".yml") if key.search(head(file))]
+    key = re.compile(rb"""(^|[{,\r\xbf\xfe])\s*["']?(names|nc)["']?\s*:""", re.MULTILINE)
+    found = [
+        file
+        for file in tree.files(".yaml", ".yml")
+        if file.stem == "data" or key.search(head(file))
+    ]
     top = min((len(file.parts) for file in found), default=0)
     found = [file for file in found if len(file.parts) == top]
     return [file for file in found if file.stem in ("data", "dataset")] or found
