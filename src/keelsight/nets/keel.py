@@ -9,7 +9,6 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,6 +16,7 @@ from torch.nn import functional
 from keelsight.nets.depthwise import DepthwiseConv2d
 from keelsight.nets.keel_loss import Cells, aligned_loss
 from keelsight.nets.network import Network, Target
+from keelsight.nets.pretrained import timm_model
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 STRIDES = (8, 16, 32)
@@ -37,7 +37,7 @@ class Backbone(nn.Module):
 
     def __init__(self, channels: int, pretrained: bool) -> None:
         super().__init__()
-        source = timm.create_model(BACKBONE, pretrained=pretrained)
+        source = timm_model(BACKBONE, pretrained)
         for parent in list(source.modules()):
             for name, layer in parent.named_children():
                 if isinstance(layer, nn.Conv2d) and layer.groups > 1:
@@ -146,11 +146,12 @@ class Keel(Network):
 
     def loss(self, raw: list[Tensor], targets: Sequence[Target]) -> dict[str, Tensor]:
         with torch.autocast(raw[0].device.type, enabled=False):
-            return aligned_loss(*_read_cells(raw), targets)
+            boxes, logits, cells = (part.mT.contiguous() for part in _read_cells(raw))
+            return aligned_loss(boxes, logits, Cells(*cells.split([2, 1], 1)), targets)
 
     def decode(self, raw: list[Tensor]) -> tuple[Tensor, Tensor]:
         boxes, logits, _ = _read_cells(raw)
-        return boxes[0], logits[0].sigmoid()
+        return boxes[0].T, logits[0].sigmoid().T
 
     def early_layers(self) -> nn.Module:
         return nn.Sequential(*list(self.get_submodule("backbone.stages.0").children())[:3])
@@ -159,16 +160,18 @@ class Keel(Network):
         return {"predict": [-1] * 4 + list(range(self.predict.out_channels - 4))}
 
 
-def _read_cells(raw: list[Tensor]) -> tuple[Tensor, Tensor, Cells]:
-    """Boxes (batch, N, 4) and class logits (batch, N, classes) for the N cells of all levels."""
+def _read_cells(raw: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """Boxes (batch, 4, N), class logits (batch, classes, N) and each cell's x, y and stride (3, N).
+
+    The N cells of all levels lie along the last axis, where the engines' vector code is fast.
+    """
     places = []
     for output, stride in zip(raw, STRIDES, strict=True):
         rows, columns = (torch.arange(side, device=output.device) for side in output.shape[2:])
         y, x = torch.meshgrid((rows + 0.5) * stride, (columns + 0.5) * stride, indexing="ij")
-        places.append(torch.stack([x, y, torch.full_like(x, stride)], -1).reshape(-1, 3))
-    cells = Cells(*torch.cat(places).split([2, 1], 1))
-    flat = torch.cat([output.permute(0, 2, 3, 1).flatten(1, 2) for output in raw], 1)
+        places.append(torch.stack([x, y, torch.full_like(x, stride)]).flatten(1))
+    cells = torch.cat(places, 1)
+    flat = torch.cat([output.flatten(2) for output in raw], 2)
     # An edge may lie up to a stride on the wrong side, so a box between cells can be reached.
-    reach = (flat[..., :4].clamp(max=6).exp() - 1) * cells.strides
-    boxes = torch.cat([cells.centres - reach[..., :2], cells.centres + reach[..., 2:]], -1)
-    return boxes, flat[..., 4:], cells
+    reach = (flat[:, :4].clamp(max=6).exp() - 1) * cells[2:]
+    return torch.cat([cells[:2] - reach[:, :2], cells[:2] + reach[:, 2:]], 1), flat[:, 4:], cells

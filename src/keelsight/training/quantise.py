@@ -62,15 +62,19 @@ def _trunk(graph: GraphProto) -> list[str]:
 def _feed_bytes_straight_in(graph: GraphProto) -> None:
     """The picture is quantised already: skip its trip through floats."""
     producers = {output: node for node in graph.node for output in node.output}
-    first = next(node for node in graph.node if node.op_type == "Conv")
-    chain = [producers[first.input[0]]]
+    stem = next(node for node in graph.node if node.op_type == "Conv")
+    chain = [producers[stem.input[0]]]
     while chain[-1].input[0] in producers:
         chain.append(producers[chain[-1].input[0]])
     expected = ["DequantizeLinear", "QuantizeLinear", "Div", "Cast", "Transpose"]
     if [node.op_type for node in chain] == expected:
         graph.initializer.append(numpy_helper.from_array(np.array(1 / 255, np.float32), "step"))
         graph.initializer.append(numpy_helper.from_array(np.array(0, np.uint8), "black"))
-        chain[0].input[:] = [chain[-1].output[0], "step", "black"]
+        # In this order alone does OpenVINO run the first layer in INT8.
+        last, first = chain[0], chain[-1]
+        transpose = helper.make_node("Transpose", ["pixels"], last.output, perm=[0, 3, 1, 2])
+        first.CopyFrom(helper.make_node("DequantizeLinear", ["image", "step", "black"], ["pixels"]))
+        last.CopyFrom(transpose)
 
 
 def _leave_predictions_exact(graph: GraphProto) -> None:

@@ -8,7 +8,6 @@ picture into the training windows, so a step costs hardly more than without them
 from collections.abc import Sequence
 
 import numpy as np
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,6 +16,7 @@ from keelsight.core.errors import UsageError
 from keelsight.datasets.dataset import Sample
 from keelsight.nets.keel import STRIDES, Keel
 from keelsight.nets.network import Network
+from keelsight.nets.pretrained import timm_model
 from keelsight.runtime.fitting import fitted_size
 from keelsight.training.augment import Placement
 from keelsight.training.batches import Batch
@@ -72,7 +72,7 @@ def _paste(features: Tensor, placement: Placement, window: Tensor) -> None:
 @torch.no_grad()
 def _describe(samples: Sequence[Sample], team: Team) -> list[Tensor]:
     """Each picture's unit feature vectors, (rows, columns, WIDTH)."""
-    model = timm.create_model(TEACHER, pretrained=True, dynamic_img_size=True)
+    model = timm_model(TEACHER, pretrained=True, dynamic_img_size=True)
     mean, std = (torch.tensor(model.pretrained_cfg[key]) for key in ("mean", "std"))
     model.eval().to(team.device, team.dtype)
     patch = model.patch_embed.patch_size[0]

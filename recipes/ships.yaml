@@ -1,0 +1,13 @@
+# keelsight train ../shared/data/ships --out runs/ships --recipe recipes/ships.yaml
+network: keel-n
+start: imagenet
+epochs: 100
+rate: 0.006
+backbone_rate: 0.07
+teacher: 8
+data: >-
+  924 photographs of boats from Kaggle's "Boat types recognition", labelled by Mihály Kocsis
+  (kocsismhly/MCoE-boat-detection)
+terms: >-
+  The labels come from a GPL-3.0 repository, and no licence is stated for the pictures. The
+  ImageNet weights (timm) and the DINOv2 teacher are Apache-2.0.

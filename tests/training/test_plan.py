@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+import keelsight
+from keelsight.core.errors import UsageError
+from keelsight.training.batches import Batches
+from keelsight.training.plan import make_plan
+from keelsight.training.recipe import Augmentation, make_recipe
+from tests.training.sets import blob_set
+
+
+def plan_for(root, **settings):
+    dataset = keelsight.open_dataset(root)
+    return make_plan(make_recipe(None, **settings), dataset), dataset.splits["train"]
+
+
+def test_large_objects_get_a_small_input_and_whole_pictures(tmp_path):
+    plan, _ = plan_for(blob_set(tmp_path, 3, 1, size=(1280, 1280), sides=(500, 600)))
+    assert plan.size == 320
+    assert min(plan.window) >= 256
+
+
+def test_small_objects_keep_their_pixels_and_train_on_crops(tmp_path):
+    plan, _ = plan_for(blob_set(tmp_path, 3, 1, size=(1280, 720), sides=(8, 14)))
+    assert (plan.size, plan.window) == (1280, (256, 256))
+
+
+def test_the_size_that_the_user_gives_stands(blobs):
+    assert plan_for(blobs, size=200)[0].size == 200
+
+
+def test_flags_override_a_recipe_file(tmp_path):
+    file = tmp_path / "recipe.yaml"
+    file.write_text("epochs: 9\nrate: 1e-3\nsize: 64\naugmentation: {mosaic: 0}")
+    recipe = make_recipe(file, minutes=2, size=128, seed=None)
+    assert (recipe.epochs, recipe.minutes, recipe.size, recipe.rate) == (None, 2, 128, 0.001)
+    assert recipe.augmentation.mosaic == 0
+
+
+def test_a_misspelt_setting_is_named(tmp_path):
+    file = tmp_path / "recipe.yaml"
+    file.write_text("augmentation: {mosiac: 0}")
+    with pytest.raises(UsageError, match=r"recipe\.yaml: augmentation\.mosiac: no such setting"):
+        make_recipe(file)
+
+
+def test_boxes_stay_on_their_objects_through_augmentation(blobs):
+    plan, samples = plan_for(blobs, size=160, augmentation=Augmentation(light=0, colour=0))
+    batches, checked = Batches(samples, plan), 0
+    for batch in map(batches.make, range(4)):
+        for pixels, target in zip(batch.pixels.numpy(), batch.targets, strict=True):
+            for box, class_id in zip(target.boxes.numpy(), target.class_ids, strict=True):
+                left, top, right, bottom = np.rint(box + np.array([2, 2, -2, -2])).astype(int)
+                assert (pixels[top:bottom, left:right, class_id] > 200).all()
+                checked += 1
+    assert checked > 100
+
+
+def test_a_boosted_class_is_drawn_more_often(blobs):
+    def share_of_green(**settings):
+        plan, samples = plan_for(blobs, size=64, batch=400, **settings)
+        drawn = [i for window in Batches(samples, plan).make(0).origins for i, _ in window]
+        return np.mean([1 in samples[index].class_ids for index in drawn])
+
+    assert share_of_green(boost=["green"]) > share_of_green() + 0.05
