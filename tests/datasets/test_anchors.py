@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from tests.datasets.making import make, voc, voc_object
 
 from keelsight.datasets.anchors import mean_iou, shape_iou, stable_anchors
+from tests.datasets.making import make, voc, voc_object
 
 PLANTED = np.array([(6, 12), (20, 9), (30, 30), (40, 120), (200, 90)], float)
 

@@ -1,5 +1,6 @@
 """Telling when two pictures show the same thing at nearly the same moment."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from keelsight.datasets.fingerprints import fingerprint_bytes
 from keelsight.datasets.notes import Note, unusable
 from keelsight.media.frame import Frame
 from keelsight.media.images import ImageFrame
+
+log = logging.getLogger("keelsight")
 
 
 class Closeness(NamedTuple):
@@ -108,7 +111,7 @@ class Survey:
     def twins(
         self, rows: np.ndarray, columns: np.ndarray | None, close: Closeness
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Tiles of (rows, columns, likeness), with 0 for pairs that are not near twins.
+        """Tiles of (rows, columns, likeness), with 0 for pairs that are not that ``close``.
 
         Twins show the same view with objects in the same places, so a fixed camera's pictures of
         different traffic are not twins. Without ``columns``, each pair of ``rows`` is met once.
@@ -148,6 +151,8 @@ class Survey:
 
 def survey(samples: Sequence[Sample]) -> Survey:
     """Read and decode each picture once, on every core."""
+    if len(samples) > 5000:
+        log.info("Looking at %s pictures", f"{len(samples):,}")
     looks = np.empty((len(samples), _GRID**2), np.float32)
     layouts = np.empty((len(samples), _LAYOUT**2 + 1), np.float32)
     sound: list[Sample] = []

@@ -146,7 +146,7 @@ def _balance(
     sides: np.ndarray, holds: np.ndarray, totals: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
     """Move scenes, one at a time, only while a side is far from its share of something."""
-    used = np.flatnonzero(shares)
+    used = np.flatnonzero(shares).tolist()
     while True:
         misfits = {side: _misfit(totals[side], shares[side], side) for side in used}
         useful = np.flatnonzero(holds[:, np.any(list(misfits.values()), axis=0)].any(axis=1))

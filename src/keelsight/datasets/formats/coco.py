@@ -63,12 +63,12 @@ def _read_document(document: dict, file: Path, labels: Labels) -> None:
     for index, annotation in enumerate(annotations):
         place = f"annotation {annotation.get('id', f'number {index + 1}')}"
         with labels.reading(file, place):
-            image, category = _key(annotation.get("image_id")), _key(annotation.get("category_id"))
-            if image not in entries:
-                raise LabelError(f'image_id {image} is not among the "images"')
+            key, category = _key(annotation.get("image_id")), _key(annotation.get("category_id"))
+            if key not in entries:
+                raise LabelError(f'image_id {key} is not among the "images"')
             if category not in names:
                 raise LabelError(f'category_id {category} is not among the "categories"')
-            if entry := entries[image]:
+            if entry := entries[key]:
                 entry.shapes.append(_shape(annotation, names[category], labels, file, place))
     found = [entry for entry in entries.values() if entry]
     if labels.need_pictures:

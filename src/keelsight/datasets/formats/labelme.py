@@ -80,7 +80,7 @@ def _shapes(records: list, file: Path, labels: Labels) -> list[Shape]:
             key = (name, str(group)) if kind == "polygon" and group is not None else index
             if key in shapes:
                 box = bounds(box + shapes[key].box)
-            flags = record.get("flags") if isinstance(record.get("flags"), dict) else {}
+            flags = record["flags"] if isinstance(record.get("flags"), dict) else {}
             marks = {mark for mark, value in (record | flags).items() if flag(value)}
             crowd = "iscrowd" in marks
             shapes[key] = Shape(name, box, place, crowd or "difficult" in marks, crowd)
