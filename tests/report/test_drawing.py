@@ -18,6 +18,20 @@ def test_boxes_are_drawn_on_a_copy_in_their_class_colour():
     assert not draw_detections(picture, found()).any()
 
 
+def test_a_tag_never_covers_an_earlier_one():
+    boxes = [[20, 40, 100, 90], [24, 42, 104, 92], [28, 44, 108, 94]]
+    alone, crowded = (
+        draw_detections(blank(), found(boxes[:count], class_ids=range(count))) for count in (1, 3)
+    )
+    assert (crowded[:40] == alone[:40]).all()
+    assert tuple(crowded[107, 25]) == class_colour(1)
+
+
+def test_a_tag_never_covers_a_small_object():
+    drawn = draw_detections(blank(), found([[20, 40, 100, 90], [40, 27, 48, 37]], class_ids=[0, 1]))
+    assert tuple(drawn[32, 40]) == class_colour(1)
+
+
 def test_captions_show_track_and_range_where_known():
     result = found([[0, 0, 9, 9]] * 2).with_columns(
         track=np.array([7, np.nan]), range_m=np.array([np.nan, 12.34])

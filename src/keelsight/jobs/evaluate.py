@@ -50,7 +50,8 @@ def evaluate(
     if (model is None) == (predictions is None):
         raise UsageError("give either a model or predictions")
     rules = Rules(conf, recall, voc_iou, max_detections, classes or {})
-    models, files = ([] if given is None else [given] for given in (model, predictions))
+    models = [] if model is None else [model]
+    files = [] if predictions is None else [predictions]
     return compare(data, models, files, split=split, size=size, rules=rules, out=out)[0]
 
 

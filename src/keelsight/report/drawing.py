@@ -9,9 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from keelsight.core.boxes import centres, sides
 from keelsight.core.detections import Detections
 
 Colour = tuple[int, int, int]
+Box = tuple[int, int, int, int]
 
 # Bright against water, steel and sonar's black, and far apart from one another.
 PALETTE: tuple[Colour, ...] = (
@@ -51,24 +53,16 @@ def draw_text(
     background: Colour = (20, 24, 30),
     size: int | None = None,
     above: bool = False,
-) -> tuple[int, int, int, int]:
+) -> Box:
     """Write one line on a filled tag, in place, and return the tag's box.
 
     ``corner`` is the tag's top left, or with ``above`` its bottom left. The tag is moved as far
     as it takes to stay inside the picture.
     """
-    text = "".join(c if c.isprintable() else " " for c in unicodedata.normalize("NFC", text))
-    font, size = _font(text, size or text_size(image))
-    margin = size // 4
-    width = cv2.getTextSize((0, 0), text, (0, 0), font, size)[2] + 2 * margin
-    height = size + margin + 2
-    left = max(min(round(corner[0]), image.shape[1] - width), 0)
-    top = max(min(round(corner[1]) - above * height, image.shape[0] - height), 0)
-    cv2.rectangle(image, (left, top), (left + width - 1, top + height - 1), background, cv2.FILLED)
-    red, green, blue = background
-    ink = (0, 0, 0) if 0.3 * red + 0.59 * green + 0.11 * blue > 115 else (255, 255, 255)
-    cv2.putText(image, text, (left + margin, top + size + 1), ink, font, size)
-    return left, top, left + width, top + height
+    tag = _Tag(text, size or text_size(image))
+    box = tag.placed(image, corner[0], corner[1] - above * tag.height)
+    tag.draw(image, box, background)
+    return box
 
 
 def draw_boxes(
@@ -78,15 +72,26 @@ def draw_boxes(
     captions: list[str],
     weight: int = 1,
 ) -> None:
-    """Draw in place. The first rows end up on top; an empty caption gets no tag."""
-    line = max(round(max(image.shape[:2]) / 640), weight)
-    rows = list(zip(boxes.round().astype(int).tolist(), colours, captions, strict=True))[::-1]
-    for (x1, y1, _, _), colour, caption in rows:
-        if caption:
-            draw_text(image, caption, (x1 - line // 2, y1), colour, above=True)
-    # Outlines go last, so that in a crowd no object is lost under a neighbour's tag.
-    for (x1, y1, x2, y2), colour, _ in rows:
+    """Draw in place, the first rows on top.
+
+    A tag goes above its box, or else below. It is left out where both places would hide an
+    earlier tag or a small object.
+    """
+    line, size = max(round(max(image.shape[:2]) / 640), weight), text_size(image)
+    rows = list(zip(boxes.round().astype(int).tolist(), colours, captions, strict=True))
+    for (x1, y1, x2, y2), colour, _ in reversed(rows):
         cv2.rectangle(image, (x1, y1), (x2, y2), colour, line)
+    taken = np.tile(centres(boxes)[sides(boxes)[:, 1] < 2 * size], 2)
+    for (x1, y1, _, y2), colour, caption in rows:
+        if not caption:
+            continue
+        tag = _Tag(caption, size)
+        for top in (y1 - tag.height, y2):
+            box = tag.placed(image, x1 - line // 2, top)
+            if not ((taken[:, :2] < box[2:]) & (taken[:, 2:] > box[:2])).all(1).any():
+                tag.draw(image, box, colour)
+                taken = np.concatenate([taken, [box]])
+                break
 
 
 def draw_detections(rgb: np.ndarray, found: Detections) -> np.ndarray:
@@ -108,6 +113,30 @@ def captions(found: Detections) -> list[str]:
             found.labels, found.scores.tolist(), tracks, ranges, strict=True
         )
     ]
+
+
+class _Tag:
+    def __init__(self, text: str, size: int) -> None:
+        self.text = "".join(
+            c if c.isprintable() else " " for c in unicodedata.normalize("NFC", text)
+        )
+        self.font, self.size = _font(self.text, size)
+        self.margin = self.size // 4
+        length = cv2.getTextSize((0, 0), self.text, (0, 0), self.font, self.size)[2]
+        self.width, self.height = length + 2 * self.margin, self.size + self.margin + 2
+
+    def placed(self, image: np.ndarray, x: float, y: float) -> Box:
+        left = max(min(round(x), image.shape[1] - self.width), 0)
+        top = max(min(round(y), image.shape[0] - self.height), 0)
+        return left, top, left + self.width, top + self.height
+
+    def draw(self, image: np.ndarray, box: Box, background: Colour) -> None:
+        left, top, right, bottom = box
+        cv2.rectangle(image, (left, top), (right - 1, bottom - 1), background, cv2.FILLED)
+        red, green, blue = background
+        ink = (0, 0, 0) if 0.3 * red + 0.59 * green + 0.11 * blue > 115 else (255, 255, 255)
+        start = left + self.margin, top + self.size + 1
+        cv2.putText(image, self.text, start, ink, self.font, self.size)
 
 
 def _font(text: str, size: int) -> tuple[cv2.FontFace, int]:

@@ -19,8 +19,7 @@ COLOURS: dict[str, Colour] = {
     "ignored": (170, 170, 170),
 }
 _LONGER_SIDE = 1280
-_MOST_TAGS = 8
-_TAG_ROOM = (130, 24)
+_MOST_TAGS = 10
 _DIMMED = 0.7  # so that the outlines show on any background
 
 
@@ -79,15 +78,8 @@ def _draw(mistakes: Mistakes, picture: int) -> np.ndarray:
     }
     colours = [COLOURS[kind] for kind, boxes in groups.items() for _ in boxes]
     boxes = np.concatenate(list(groups.values())) * scale
-    draw_boxes(image, boxes, colours, _spaced(tags, boxes), weight=2)
+    # Tags on every mistake in a crowd would hide the very objects that were missed.
+    step = len(tags) // _MOST_TAGS + 1
+    tags = [tag if row % step == 0 else "" for row, tag in enumerate(tags)]
+    draw_boxes(image, boxes, colours, tags + [""] * (len(boxes) - len(tags)), weight=2)
     return image
-
-
-def _spaced(tags: list[str], boxes: np.ndarray) -> list[str]:
-    """A caption for each box. In a crowd, more tags would hide the objects that were missed."""
-    kept: list[int] = []
-    for row in range(len(tags)):
-        crowded = (np.abs(boxes[kept, :2] - boxes[row, :2]) < _TAG_ROOM).all(1).any()
-        if not crowded and len(kept) < _MOST_TAGS:
-            kept.append(row)
-    return [tags[row] if row in kept else "" for row in range(len(boxes))]

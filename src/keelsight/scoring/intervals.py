@@ -61,7 +61,7 @@ class WeightedAp:
             boxes = weights[:, wanted].sum(1)
             return self._class_ap(self._ranked[class_id], weights, np.maximum(boxes, 1)), boxes > 0
 
-        each = ordered_map(class_ap, np.flatnonzero(self._matching.class_boxes))
+        each = ordered_map(class_ap, np.flatnonzero(self._matching.class_boxes).tolist())
         total, classes = sum(map(np.array, each), np.zeros((2, len(weights))))
         return total / np.where(classes, classes, np.nan)
 

@@ -59,9 +59,10 @@ def judge(
     samples, names = dataset.splits[split], renamed(found[0].classes, dataset, rules)
     classes = tuple(dict.fromkeys(names))
     class_ids = np.array([classes.index(each) for each in names], int)
-    if all(isinstance(sample.image_id, int) for sample in samples):
+    ids = [sample.image_id for sample in samples if isinstance(sample.image_id, int)]
+    if len(ids) == len(samples):
         # pycocotools ranks equal scores by image id.
-        order = np.argsort([sample.image_id for sample in samples], kind="stable")
+        order = np.argsort(ids, kind="stable")
         samples, found = tuple(samples[i] for i in order), [found[i] for i in order]
     found = [replace(one, class_ids=class_ids[one.class_ids], classes=classes) for one in found]
     if model and len(classes) < len(names):

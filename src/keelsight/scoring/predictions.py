@@ -221,7 +221,7 @@ def _numbers(rows: list, field: str, shape: tuple[int, ...]) -> np.ndarray:
     return numbers
 
 
-def _refuse(rows: list, field: str, faulty: np.ndarray, fault: str) -> None:
+def _refuse(rows: list, field: str, faulty: np.ndarray | np.bool, fault: str) -> None:
     if faulty.any():
         row = int(faulty.argmax())
         raise LabelError(f"{field} {rows[row][field]!r:.60} {fault}", f"detection {row + 1}")
