@@ -47,16 +47,18 @@ def test_wrong_options_are_refused(cli, tmp_path, option):
     assert cli("split", tmp_path / "set", tmp_path / "out", *option).status == 2
 
 
-def test_adding_pictures_moves_none_of_the_old(tmp_path):
-    before = sides_of(split_by_scene(add(tmp_path, scenes(range(8), [1, 2]))))
-    add(tmp_path, scenes(range(8), [0, 3]))
-    after = sides_of(split_by_scene(add(tmp_path, scenes(range(8, 20)), "buoy")))
+@pytest.mark.parametrize("later", ["set", "copy"])
+def test_adding_pictures_moves_none_of_the_old(tmp_path, later):
+    before = sides_of(split_by_scene(add(tmp_path / "set", scenes(range(8), [1, 2]))))
+    add(tmp_path / later, scenes(range(8), range(4)))
+    after = sides_of(split_by_scene(add(tmp_path / later, scenes(range(8, 20)), "buoy")))
     assert before.items() < after.items()
     assert_whole(after)
 
 
-def test_a_large_set_keeps_its_sides_in_another_folder_too(tmp_path):
+def test_a_large_set_keeps_its_sides_with_no_record(tmp_path, monkeypatch):
     before = split_by_scene(add(tmp_path / "one", {seed: seed for seed in range(150)}))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "other"))
     after = split_by_scene(add(tmp_path / "two", {seed: seed for seed in range(200)}))
     assert sides_of(before).items() < sides_of(after).items()
 

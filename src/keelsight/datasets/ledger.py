@@ -9,6 +9,8 @@ import json
 import logging
 import os
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from keelsight.core.errors import InputError
@@ -24,26 +26,28 @@ class Ledger:
 
     def __init__(self, root: Path, settings: object) -> None:
         state = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA")
-        name = hashlib.sha256(json.dumps([str(root.resolve()), settings]).encode()).hexdigest()
         folder = Path(state) if state else Path.home() / ".local" / "state"
-        self.path = folder / "keelsight" / "splits" / f"{name[:16]}.json"
+        name = f"{_digest(settings)}-{_digest(str(root.resolve()))}.json"
+        self.path = folder / "keelsight" / "splits" / name
         self.sides: dict[str, str] = {}
+        self._stored: dict[str, str] = {}
 
-    def load(self) -> None:
-        try:
-            stored = json.loads(self.path.read_bytes())
-            if stored["version"] > FORMAT_VERSION:
-                raise InputError(f"{self.path}: written by a newer keelsight; upgrade to use it")
-            self.sides = {picture: split for split in SPLITS for picture in stored[split]}
-        except (FileNotFoundError, NotADirectoryError):
-            pass
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self.path}: damaged; delete it to split this set afresh") from None
+    def load(self, fingerprints: Iterable[str]) -> None:
+        """A folder with no ledger takes over that of the largest set that it holds a copy of."""
+        if self.path.exists():
+            self.sides = self._stored = _read(self.path)
+            return
+        present = set(fingerprints)
+        for other in sorted(self.path.parent.glob(f"{self.path.name.split('-')[0]}-*.json")):
+            with suppress(InputError, OSError):
+                sides = _read(other)
+                if len(present & sides.keys()) >= 0.9 * len(sides) and len(sides) > len(self.sides):
+                    self.sides = sides
 
     def record(self, sides: dict[str, str]) -> None:
-        if sides.items() <= self.sides.items():
+        if sides.items() <= self._stored.items():
             return
-        self.sides |= sides
+        self.sides = self._stored = self.sides | sides
         lists = {
             split: [key for key, own in self.sides.items() if own == split] for split in SPLITS
         }
@@ -55,3 +59,17 @@ class Ledger:
             Path(file.name).replace(self.path)
         except OSError as error:
             log.warning("warning: the split is not remembered (%s): %s", error.strerror, self.path)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
+
+
+def _read(path: Path) -> dict[str, str]:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] > FORMAT_VERSION:
+            raise InputError(f"{path}: written by a newer keelsight; upgrade to use it")
+        return {picture: split for split in SPLITS for picture in stored[split]}
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path}: damaged; delete it to split this set afresh") from None

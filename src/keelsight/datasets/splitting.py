@@ -53,7 +53,7 @@ def split_by_scene(
         raise InputError(f"{seen.damaged[0]}, and no other picture could be decoded")
     groups = name_groups(seen.samples, dataset.root, pattern)
     ledger = Ledger(dataset.root, [val, test, pattern])
-    ledger.load()
+    ledger.load(seen.fingerprints)
     known = [ledger.sides.get(each) for each in seen.fingerprints]
     old = np.array([SPLITS.index(split) if split else _NONE for split in known])
     sides = _choose(seen, groups, old, shares, len(dataset.classes))
