@@ -18,7 +18,11 @@ _CLOSED_PIPE = 141  # what a shell reports for any program whose reader has left
 
 def detect(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Pictures, videos, folders or globs.")
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="Pictures, videos, folders, globs, camera numbers or stream URLs.",
+        ),
     ],
     model: Annotated[
         str, typer.Option(metavar="M", help="A bundled model, a run folder or a model file.")
@@ -42,13 +46,24 @@ def detect(
             help="Also search large pictures at full resolution. Default: the model's own.",
         ),
     ] = None,
+    track: Annotated[
+        bool,
+        typer.Option("--track", help="Give each object an id; --out then saves MOTChallenge text."),
+    ] = False,
+    scene: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Track, measure and raise events as this YAML file says."
+        ),
+    ] = None,
     engine: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="openvino or onnxruntime. Default: the fastest here."),
     ] = None,
 ) -> None:
-    """Find objects in pictures and videos."""
+    """Find objects in pictures, videos and live cameras."""
     from keelsight.cli.summary import Progress, Summary
+    from keelsight.cli.watch_log import WatchLog, start_watches
     from keelsight.jobs.detect import JsonLines, Output, Step, run_detection
     from keelsight.jobs.drawings import Drawings
     from keelsight.media.sources import expand_sources
@@ -58,9 +73,17 @@ def detect(
     inputs = expand_sources(sources, leave_out=out)
     steps: list[Step] = []
     progress = Progress(shown=sys.stderr.isatty() and not (as_json and sys.stdout.isatty()))
-    outputs: list[Output] = [progress, JsonLines(sys.stdout) if as_json else Summary()]
+    if track or scene:
+        steps.append(watches := start_watches(detector, scene, inputs))
+        detector = watches.detector
+    lines, watch_log = JsonLines(sys.stdout), WatchLog(progress)
+    outputs: list[Output] = [progress, lines] if as_json else [progress, Summary(), watch_log]
     if out is not None:
-        outputs.append(Drawings(out, inputs))
+        outputs.append(drawings := Drawings(out, inputs))
+        if track or scene:
+            from keelsight.jobs.track_files import TrackFiles
+
+            outputs.append(TrackFiles(drawings))
     failed = False
 
     def report(error: InputError) -> None:
@@ -70,7 +93,9 @@ def detect(
         log.error("error: %s", printable(str(error)))
 
     try:
-        run_detection(detector, inputs, outputs, steps, report)
+        run_detection(
+            detector, inputs, outputs, steps, report, lines.write if as_json else watch_log.note
+        )
     except BrokenPipeError:
         # Python flushes standard output once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

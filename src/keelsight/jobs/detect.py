@@ -1,20 +1,29 @@
 """The detection job: each result passes through steps, such as tracking, to the outputs."""
 
+from __future__ import annotations
+
 import json
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TextIO
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 import numpy as np
 
 from keelsight.core.detections import Detections
+from keelsight.core.errors import InputError
+from keelsight.media.addresses import is_live
 from keelsight.media.frame import Frame
-from keelsight.media.sources import OnError, Sources
+from keelsight.media.sources import OnError, Source
 from keelsight.report.drawing import draw_detections
+from keelsight.report.overlay import draw_warning
 from keelsight.runtime.detector import Detector
+
+if TYPE_CHECKING:
+    from keelsight.media.live import Cameras, CameraStatus
+    from keelsight.scene.events import Event
 
 
 @dataclass
@@ -22,30 +31,45 @@ class Result:
     """One frame on its way to the outputs.
 
     A step may replace ``found``, add ``fields`` to the frame's JSON, and add ``overlays``, which
-    draw in place on the picture.
+    draw in place on the picture. ``events`` is None where no rules apply, and ``status`` where the
+    frame is no camera's.
     """
 
     frame: Frame
     found: Detections
     fields: dict[str, Any] = field(default_factory=dict)
     overlays: list[Callable[[np.ndarray], None]] = field(default_factory=list)
+    events: list[Event] | None = None
+    status: CameraStatus | None = None
+
+    @property
+    def fault(self) -> str | None:
+        """Why the camera's picture cannot be trusted."""
+        return self.status.reason if self.status else None
 
     def record(self) -> dict[str, Any]:
         width, height = self.frame.size
-        return {
+        record = {
             "source": self.frame.source,
             "frame": self.frame.index,
             "time": self.frame.time,
             "width": width,
             "height": height,
             "detections": self.found.records(),
+            **({} if self.events is None else {"events": [each.record() for each in self.events]}),
             **self.fields,
+            **(self.status.fields() if self.status else {}),
         }
+        if self.fault and not self.found:
+            del record["detections"]  # a camera that cannot see does not show an empty scene
+        return record
 
     def drawn(self) -> np.ndarray:
         image = draw_detections(self.frame.image, self.found)
         for overlay in self.overlays:
             overlay(image)
+        if self.fault:
+            draw_warning(image, f"CAMERA DEGRADED: {self.fault}")
         return image
 
 
@@ -64,7 +88,7 @@ class JsonLines:
     def __init__(self, file: TextIO) -> None:
         self._file = file
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result | CameraStatus) -> None:
         self._file.write(json.dumps(result.record()) + "\n")
         self._file.flush()
 
@@ -74,23 +98,56 @@ class JsonLines:
 
 def run_detection(
     detector: Detector,
-    sources: Sources,
+    sources: Sequence[Source],
     outputs: Sequence[Output],
     steps: Sequence[Step] = (),
     on_error: OnError | None = None,
+    on_offline: Callable[[CameraStatus], None] = lambda _: None,
 ) -> None:
     """However this ends, the outputs hold whole frames and are closed, in order."""
     with _Interruptions() as interruptions, ExitStack() as finish:
-        stream = finish.enter_context(closing(detector.stream(sources, on_error)))
+        stream = finish.enter_context(closing(_results(detector, sources, on_error)))
         for output in reversed(outputs):
             finish.callback(interruptions.held()(output.close))
-        for frame, found in stream:
-            result = Result(frame, found)
+        for result in stream:
+            if not isinstance(result, Result):
+                on_offline(result)
+                continue
             for step in steps:
                 step(result)
             with interruptions.held():
                 for output in outputs:
                     output.write(result)
+
+
+def live_results(
+    detector: Detector, cameras: Cameras, on_error: OnError | None = None
+) -> Iterator[Result | CameraStatus]:
+    """A frame is taken only when the detector is free for it, so none waits in a queue."""
+    for item in cameras:
+        if isinstance(item, Frame):
+            yield Result(item, detector(item), status=item.status)
+        elif not isinstance(item, InputError):
+            yield item
+        elif on_error is None:
+            raise item
+        else:
+            on_error(item)
+
+
+def _results(
+    detector: Detector, sources: Sequence[Source], on_error: OnError | None
+) -> Generator[Result | CameraStatus, None, None]:
+    """The files in order, and then the cameras side by side."""
+    live: Iterator[Result | CameraStatus] = iter(())
+    if addresses := [str(source) for source in sources if is_live(source)]:
+        from keelsight.media.live import Cameras
+
+        live = live_results(detector, Cameras(addresses, patient=False), on_error)
+    files = [source for source in sources if not is_live(source)]
+    with closing(detector.stream(files, on_error)) as stream:
+        yield from (Result(frame, found) for frame, found in stream)
+    yield from live
 
 
 class _Interruptions:
@@ -100,7 +157,7 @@ class _Interruptions:
         self._holding = self._waiting = False
         self._replaced: dict[signal.Signals, Any] = {}
 
-    def __enter__(self) -> "_Interruptions":
+    def __enter__(self) -> _Interruptions:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if signal.getsignal(number) in (signal.default_int_handler, signal.SIG_DFL):

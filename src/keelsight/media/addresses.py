@@ -46,6 +46,11 @@ def public_name(address: str) -> str:
     return f"{scheme(address)}://{'***@' if at else ''}{place}"
 
 
+def hide_login(name: str) -> str:
+    """For a name that is no file's, and may be a mistyped URL."""
+    return public_name(name) if _URL.match(name) else re.sub(r"[^/\\:]+:[^\\]*@", "***@", name)
+
+
 def ffmpeg_url(address: str) -> str:
     """The URL with its password escaped, or FFmpeg would end the host at a ``/`` or ``#``."""
     rest = _URL.sub("", address, count=1).strip()

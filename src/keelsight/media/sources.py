@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from keelsight.core.errors import InputError
+from keelsight.media.addresses import hide_login, is_live
 from keelsight.media.frame import Frame
 from keelsight.media.images import IMAGE_SUFFIXES, ImageFrame
 
@@ -38,8 +39,15 @@ def read_frames(sources: Sources, on_error: OnError | None = None) -> Iterator[F
 
 
 def frames_and_errors(sources: Sources) -> Iterator[Frame | InputError]:
-    """Like ``read_frames``, with each error in its place among the frames."""
+    """Like ``read_frames``, with each error in its place among the frames.
+
+    Cameras come last, side by side, because they do not end.
+    """
+    cameras = []
     for source in [sources] if isinstance(sources, str | os.PathLike | Frame) else sources:
+        if is_live(source):
+            cameras.append(str(source))
+            continue
         if isinstance(source, Frame):
             yield source
             continue
@@ -53,6 +61,11 @@ def frames_and_errors(sources: Sources) -> Iterator[Frame | InputError]:
                 yield from _read_file(file)
             except InputError as error:
                 yield error
+    if cameras:
+        from keelsight.media.live import Cameras, CameraStatus
+
+        live = Cameras(cameras, patient=False)
+        yield from (item for item in live if not isinstance(item, CameraStatus))
 
 
 def expand_sources(sources: Iterable[str], leave_out: Path | None = None) -> list[Source]:
@@ -91,7 +104,7 @@ def find_files(source: str | os.PathLike[str]) -> list[Path]:
     else:
         files, lack = set(), "no such file or folder"
     if not files:
-        raise InputError(f"{source}: {lack}")
+        raise InputError(f"{hide_login(os.fspath(source))}: {lack}")
     return _in_order(files)
 
 

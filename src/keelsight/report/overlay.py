@@ -1,14 +1,19 @@
 """A scene's zones, its open events and a camera's trouble, drawn in place on a frame."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from keelsight.core.detections import Detections
 from keelsight.report.drawing import draw_text, text_size
-from keelsight.scene.events import Event
-from keelsight.scene.scene import Scene
+
+if TYPE_CHECKING:
+    from keelsight.scene.events import Event
+    from keelsight.scene.scene import Scene
 
 _CALM = (235, 235, 235)
 _ALARM = (225, 30, 30)

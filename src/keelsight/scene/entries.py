@@ -6,6 +6,7 @@ what it says, and a key given twice is noticed.
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -69,7 +70,7 @@ class Entry:
         if not isinstance(self.node, yaml.ScalarNode):
             raise self.error("expected a single value")
         text = " ".join(self.node.value.split())
-        if not text.isprintable():
+        if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
             raise self.error(f"{text!r} holds a character that cannot be shown")
         return text
 
