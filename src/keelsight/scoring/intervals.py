@@ -73,10 +73,12 @@ class WeightedAp:
         if not len(telling):
             return result
         outcomes, picture = outcomes[:, telling], picture[: telling[-1] + 1]
+        starts = np.append(0, telling[:-1] + 1)
         step = max(_BLOCK // len(picture), 1)
         for block in (slice(start, start + step) for start in range(0, len(weights), step)):
             drawn = weights[block].take(picture, axis=1)
-            reported, drawn = drawn.cumsum(1)[:, telling], drawn[:, telling]
+            reported = np.add.reduceat(drawn, starts, axis=1).cumsum(1)
+            drawn = drawn[:, telling]
             for outcome in outcomes:
                 hit, ignored = outcome >= 0, outcome == IGNORED
                 counted = reported - (drawn * ignored).cumsum(1) if ignored.any() else reported

@@ -1,25 +1,50 @@
 """Detections made earlier: a COCO results file, or the lines of ``keelsight detect --json``."""
 
-import gc
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from itertools import chain
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
+import msgspec
 import numpy as np
 
-from keelsight.core.boxes import from_xywh
+from keelsight.core.boxes import from_xywh, sides
 from keelsight.core.detections import Detections
 from keelsight.core.errors import InputError
 from keelsight.core.text import counted, printable
 from keelsight.datasets.dataset import Dataset, Sample
 from keelsight.datasets.labels import class_name
 from keelsight.datasets.notes import LabelError
-from keelsight.datasets.parsing import head, read_json, read_lines
+from keelsight.datasets.parsing import MAX_JSON_BYTES
 
 _AMBIGUOUS = -1
+_Id = int | float | str
+_Box = tuple[float, float, float, float]
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: _Id
+    category_id: _Id
+    bbox: _Box
+    score: float
+
+
+class _CocoFile(msgspec.Struct):
+    annotations: list[_Result]
+    images: list[dict] = []
+    categories: list[dict] = []
+
+
+class _Detection(msgspec.Struct, gc=False, rename={"name": "class"}):
+    name: str
+    score: float
+    box: _Box
+
+
+class _Frame(msgspec.Struct):
+    source: str
+    detections: list[_Detection]
 
 
 @dataclass(frozen=True)
@@ -92,59 +117,58 @@ def read_predictions(file: Path, labels: Dataset, renames: Mapping[str, str | No
     """``labels``, as read without ``renames``, gives the meaning of category ids."""
     if not file.is_file():
         raise InputError(f"{file}: no such file")
-    # The collector would walk the millions of parsed objects again and again, for nothing.
-    collecting = gc.isenabled()
-    gc.disable()
+    if file.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(f"{file}: over the limit of {MAX_JSON_BYTES >> 20:,} MB")
+    content = file.read_bytes()
     try:
-        start = head(file)
-        if b'"detections"' in start and b'"source"' in start:
-            return _from_lines(file)
-        return _from_coco(file, labels, renames)
+        text = content.decode(json.detect_encoding(content))
+        if '"source"' in text[:4096] and '"detections"' in text[:4096]:
+            return _from_lines(file, text)
+        return _from_coco(file, text, labels, renames)
+    except msgspec.ValidationError as error:
+        cause = f"neither COCO results nor the output of detect --json ({error})"
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        cause = f"not valid JSON ({error})"
     except LabelError as error:
-        where = f"{file}, {error.place}" if error.place else file
-        raise InputError(printable(f"{where}: {error}")) from None
-    finally:
-        if collecting:
-            gc.enable()
+        cause = str(error)
+    raise InputError(printable(f"{file}: {cause}"))
 
 
-def _from_lines(file: Path) -> Predictions:
-    rows, seen = [], set()
-    for place, line in read_lines(file):
-        try:
-            frame = json.loads(line)
-            source = str(frame["source"])
-            rows += [{**row, "source": source} for row in frame["detections"]]
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise LabelError("not a line of `keelsight detect --json`", place) from None
-        if source in seen:
-            raise LabelError(f"{source} comes twice; only still pictures can be scored", place)
-        seen.add(source)
-    pictures, picture = _distinct(rows, "source")
-    names, class_ids = _distinct(rows, "class")
-    boxes, scores = _numbers(rows, "box", (4,)), _numbers(rows, "score", ())
-    _refuse(rows, "box", (boxes[:, 2:] < boxes[:, :2]).any(1), "has a negative size")
-    classes = tuple(map(class_name, names))
+def _from_lines(file: Path, text: str) -> Predictions:
+    frames = msgspec.json.Decoder(_Frame).decode_lines(text)
+    pictures = [frame.source for frame in frames]
+    if len(set(pictures)) < len(pictures):
+        raise LabelError("a source comes twice; only still pictures can be scored")
+    picture = np.repeat(np.arange(len(frames)), [len(frame.detections) for frame in frames])
+    rows = [row for frame in frames for row in frame.detections]
+    names, class_ids = _distinct([row.name for row in rows])
+    boxes = np.array([row.box for row in rows]).reshape(-1, 4)
+    scores = np.array([row.score for row in rows])
+    _check(boxes, scores)
     cut_short = (
         "Detections under the thresholds are not in this file, so AP may be too low; "
         "run detect with --conf 0.001, or score the model itself"
     )
     notes = (cut_short,) if len(scores) and scores.min() > 0.01 else ()
+    classes = tuple(map(class_name, names))
     return Predictions(file, pictures, True, classes, picture, boxes, scores, class_ids, notes)
 
 
-def _from_coco(file: Path, labels: Dataset, renames: Mapping[str, str | None]) -> Predictions:
-    document = read_json(file)
-    whole = document if isinstance(document, dict) else {"annotations": document}
-    rows = whole.get("annotations")
-    if not isinstance(rows, list):
-        raise LabelError('not COCO results: a list of {"image_id", "category_id", "bbox", "score"}')
-    pictures, picture = _distinct(rows, "image_id")
-    categories, class_ids = _distinct(rows, "category_id")
-    boxes, scores = _numbers(rows, "bbox", (4,)), _numbers(rows, "score", ())
-    _refuse(rows, "bbox", (boxes[:, 2:] < 0).any(1), "has a negative size")
+def _from_coco(
+    file: Path, text: str, labels: Dataset, renames: Mapping[str, str | None]
+) -> Predictions:
+    document = msgspec.json.decode(text, type=list[_Result] | _CocoFile, strict=False)
+    whole = _CocoFile(document) if isinstance(document, list) else document
+    rows = whole.annotations
+    pictures, picture = _distinct([row.image_id for row in rows])
+    categories, class_ids = _distinct([row.category_id for row in rows])
+    boxes = from_xywh(
+        np.fromiter(chain.from_iterable(row.bbox for row in rows), float).reshape(-1, 4)
+    )
+    scores = np.array([row.score for row in rows])
+    _check(boxes, scores)
     # A whole COCO file says itself what its ids mean.
-    files, names = _table(whole, "images", "file_name"), _table(whole, "categories", "name")
+    files, names = _table(whole.images, "file_name"), _table(whole.categories, "name")
     if not names:
         numbered = _numbering(labels, categories).items()
         names = {key: renames.get(name) or name for key, name in numbered}
@@ -152,8 +176,7 @@ def _from_coco(file: Path, labels: Dataset, renames: Mapping[str, str | None]) -
         raise LabelError(f"category_id {unknown[0]} is not among the categories")
     pictures = [files.get(key, key) for key in pictures]
     classes = tuple(class_name(names[key]) for key in categories)
-    corners = from_xywh(boxes)
-    return Predictions(file, pictures, bool(files), classes, picture, corners, scores, class_ids)
+    return Predictions(file, pictures, bool(files), classes, picture, boxes, scores, class_ids)
 
 
 def _numbering(labels: Dataset, used: Sequence[str]) -> dict[str, str]:
@@ -178,50 +201,22 @@ def _key(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _table(document: dict, key: str, field: str) -> dict[str, str]:
-    records = document.get(key)
-    return {
-        _key(record.get("id")): str(record[field])
-        for record in (records if isinstance(records, list) else ())
-        if isinstance(record, dict) and field in record
-    }
+def _table(records: list[dict], field: str) -> dict[str, str]:
+    return {_key(record.get("id")): str(record[field]) for record in records if field in record}
 
 
-def _column(rows: list, field: str) -> list[Any]:
-    try:
-        return list(map(itemgetter(field), rows))
-    except (KeyError, TypeError):
-        row = next(i for i, row in enumerate(rows) if not isinstance(row, dict) or field not in row)
-        raise LabelError(f'it has no "{field}"', f"detection {row + 1}") from None
-
-
-def _distinct(rows: list, field: str) -> tuple[list[str], np.ndarray]:
-    """The field's distinct values, and which of them each row has."""
-    column, keys = _column(rows, field), dict[str, int]()
-    try:
-        places = {value: keys.setdefault(_key(value), len(keys)) for value in dict.fromkeys(column)}
-    except TypeError:
-        raise LabelError(f'a "{field}" is neither a number nor text') from None
+def _distinct(column: Sequence[_Id]) -> tuple[list[str], np.ndarray]:
+    """The distinct values, and which of them each row has."""
+    keys: dict[str, int] = {}
+    places = {value: keys.setdefault(_key(value), len(keys)) for value in dict.fromkeys(column)}
     return list(keys), np.fromiter(map(places.__getitem__, column), int)
 
 
-def _numbers(rows: list, field: str, shape: tuple[int, ...]) -> np.ndarray:
-    def converted(values: list) -> np.ndarray | None:
-        try:
-            return np.array(values, float).reshape(len(values), *shape)
-        except (ValueError, TypeError, OverflowError):
-            return None
-
-    column, fault = _column(rows, field), f"is not {'four numbers' if shape else 'a number'}"
-    numbers = converted(column)
-    if numbers is None:
-        _refuse(rows, field, np.array([converted([value]) is None for value in column]), fault)
-        raise LabelError(f'"{field}" is not written alike in every detection')
-    _refuse(rows, field, ~np.isfinite(numbers).all(tuple(range(1, numbers.ndim))), fault)
-    return numbers
-
-
-def _refuse(rows: list, field: str, faulty: np.ndarray | np.bool, fault: str) -> None:
-    if faulty.any():
-        row = int(faulty.argmax())
-        raise LabelError(f"{field} {rows[row][field]!r:.60} {fault}", f"detection {row + 1}")
+def _check(boxes: np.ndarray, scores: np.ndarray) -> None:
+    faults = {
+        "a value that is not a number": ~np.isfinite(boxes.sum(1) + scores),
+        "a box of negative size": sides(boxes).min(1) < 0,
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            raise LabelError(f"detection {rows.argmax() + 1} has {fault}")
