@@ -132,3 +132,15 @@ def mjpeg(pictures=moving_square):
                 request.wfile.write(head.encode() + jpeg + b"\r\n")
 
     return answer
+
+
+def whole_file(path):
+    """An answer for ``http_server``."""
+
+    def answer(request, _):
+        request.send_response(200)
+        request.send_header("Content-Length", path.stat().st_size)
+        request.end_headers()
+        request.wfile.write(path.read_bytes())
+
+    return answer

@@ -16,7 +16,7 @@ from keelsight.media.live import Cameras, CameraStatus
 from keelsight.media.video import read_video
 from keelsight.runtime.detector import load
 from keelsight.scene.scene_file import parse_scene
-from tests.cameras import RtspCamera, http_server, mjpeg, moving_square
+from tests.cameras import RtspCamera, http_server, mjpeg, moving_square, whole_file
 from tests.helpers import blob_model, blob_picture, write_video
 
 CLASSES = ("person", "vehicle")
@@ -153,6 +153,14 @@ def test_a_camera_that_never_answers_fails_the_command(cli, model, monkeypatch):
     assert run.status == 1 and "OFFLINE: the user name or password was refused" in run.err
     assert "offline" in run.out and "nothing" not in run.out
     assert "hunter2" not in run.out + run.err
+
+
+def test_a_person_is_not_told_that_a_dark_camera_found_nothing(cli, model, tmp_path):
+    video = write_video(tmp_path / "night.mkv", [np.zeros((96, 128, 3), np.uint8)] * 5)
+    with http_server(whole_file(video)) as url:
+        run = cli("detect", url, "--model", model)
+    assert "DEGRADED: dark" in run.err and "nothing" not in run.out
+    assert run.out.split()[-5:] == ["degraded", "0", "5", "0", "0"]
 
 
 def test_a_url_without_its_scheme_keeps_its_password(cli, model):

@@ -11,7 +11,7 @@ from keelsight.core.errors import InputError, UsageError
 from keelsight.media import connection, live
 from keelsight.media.addresses import ffmpeg_url, is_live, public_name
 from keelsight.media.live import Cameras, CameraStatus, LiveFrame
-from tests.cameras import RATE, RtspCamera, http_server, mjpeg, moving_square
+from tests.cameras import RATE, RtspCamera, http_server, mjpeg, moving_square, whole_file
 from tests.helpers import write_video
 
 
@@ -102,17 +102,7 @@ def test_a_dead_camera_does_not_hold_up_a_live_one():
 
 def test_a_url_of_a_file_is_read_once_and_whole(tmp_path):
     pictures = [moving_square(index) for index in range(30)]
-    video = write_video(
-        tmp_path / "a.mp4", pictures, options={"movflags": "faststart"}
-    ).read_bytes()
-
-    def answer(request, _):
-        request.send_response(200)
-        request.send_header("Content-Length", len(video))
-        request.end_headers()
-        request.wfile.write(video)
-
-    with http_server(answer) as url:
+    with http_server(whole_file(write_video(tmp_path / "a.mkv", pictures))) as url:
         frames = list(Cameras([url]))
     assert [(frame.index, frame.time) for frame in frames] == [(n, n / 10) for n in range(30)]
 

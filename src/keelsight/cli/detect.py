@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from keelsight.cli.sonar import FovOption, RangeMinOption, RangeOption, UpsideDownOption
 from keelsight.core.errors import InputError
 from keelsight.core.text import printable
 
@@ -21,7 +22,7 @@ def detect(
         list[str],
         typer.Argument(
             metavar="SOURCE...",
-            help="Pictures, videos, folders, globs, camera numbers or stream URLs.",
+            help="Pictures, videos, sonar recordings, folders, globs, camera numbers or URLs.",
         ),
     ],
     model: Annotated[
@@ -56,20 +57,26 @@ def detect(
             metavar="FILE", help="Track, measure and raise events as this YAML file says."
         ),
     ] = None,
+    range_max: RangeOption = None,
+    range_min: RangeMinOption = 0.0,
+    fov: FovOption = None,
+    upside_down: UpsideDownOption = False,
     engine: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="openvino or onnxruntime. Default: the fastest here."),
     ] = None,
 ) -> None:
-    """Find objects in pictures, videos and live cameras."""
-    from keelsight.cli.summary import Progress, Summary
+    """Find objects in pictures, videos, sonar recordings and live cameras."""
+    from keelsight.cli.summary import Progress
     from keelsight.cli.watch_log import WatchLog, start_watches
     from keelsight.jobs.detect import JsonLines, Output, Step, run_detection
     from keelsight.jobs.drawings import Drawings
+    from keelsight.media.sonar import SonarSetup
     from keelsight.media.sources import expand_sources
     from keelsight.runtime.detector import load
 
     detector = load(model, size=size, conf=conf, tiled=tiles, engine=engine)
+    detector = detector.with_settings(sonar=SonarSetup(range_max, range_min, fov, upside_down))
     inputs = expand_sources(sources, leave_out=out)
     steps: list[Step] = []
     progress = Progress(shown=sys.stderr.isatty() and not (as_json and sys.stdout.isatty()))
@@ -77,7 +84,7 @@ def detect(
         steps.append(watches := start_watches(detector, scene, inputs))
         detector = watches.detector
     lines, watch_log = JsonLines(sys.stdout), WatchLog(progress)
-    outputs: list[Output] = [progress, lines] if as_json else [progress, Summary(), watch_log]
+    outputs: list[Output] = [progress, lines if as_json else watch_log]
     if out is not None:
         outputs.append(drawings := Drawings(out, inputs))
         if track or scene:

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keelsight.cli.summary import Progress, print_table
+from keelsight.cli.summary import Progress, Summary, print_table
 from keelsight.core.errors import UsageError
 from keelsight.core.text import counted, printable
 from keelsight.jobs.detect import Result
@@ -34,15 +34,18 @@ def start_watches(detector: Detector, scene: Path | None, inputs: Sequence[Sourc
 
 
 class WatchLog:
-    """Events as they happen; at the end, how many there were and how each camera fared."""
+    """Events as they happen; at the end, the summary and how each camera fared."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
+        self._summary = Summary()
         self._events: Counter[str] | None = None
         self._cameras: dict[str, Counter[str]] = {}
         self._latest: dict[str, CameraStatus] = {}
 
     def write(self, result: Result) -> None:
+        if not result.blind:
+            self._summary.write(result)
         if result.status is not None:
             self.note(result.status)
         if result.events is None:
@@ -61,6 +64,7 @@ class WatchLog:
         self._latest[status.source] = status
 
     def close(self) -> None:
+        self._summary.close()
         if self._events is not None:
             still_open = self._events["begin"] - self._events["end"]
             print(f"\n{counted(self._events['begin'], 'event')}, {still_open} still open")

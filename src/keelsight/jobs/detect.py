@@ -18,6 +18,7 @@ from keelsight.media.addresses import is_live
 from keelsight.media.frame import Frame
 from keelsight.media.sources import OnError, Source
 from keelsight.report.drawing import draw_detections
+from keelsight.report.fan import draw_on_fan
 from keelsight.report.overlay import draw_warning
 from keelsight.runtime.detector import Detector
 
@@ -47,6 +48,11 @@ class Result:
         """Why the camera's picture cannot be trusted."""
         return self.status.reason if self.status else None
 
+    @property
+    def blind(self) -> bool:
+        """Nothing was found by a camera that cannot see, which is not an empty scene."""
+        return bool(self.fault) and not self.found
+
     def record(self) -> dict[str, Any]:
         width, height = self.frame.size
         record = {
@@ -60,14 +66,17 @@ class Result:
             **self.fields,
             **(self.status.fields() if self.status else {}),
         }
-        if self.fault and not self.found:
-            del record["detections"]  # a camera that cannot see does not show an empty scene
+        if self.blind:
+            del record["detections"]
         return record
 
     def drawn(self) -> np.ndarray:
-        image = draw_detections(self.frame.image, self.found)
+        pixels, geometry = self.frame.image, self.frame.geometry
+        image = pixels.copy() if geometry else draw_detections(pixels, self.found)
         for overlay in self.overlays:
             overlay(image)
+        if geometry:
+            image = draw_on_fan(image, geometry, self.found)
         if self.fault:
             draw_warning(image, f"CAMERA DEGRADED: {self.fault}")
         return image

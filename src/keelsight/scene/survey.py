@@ -62,7 +62,7 @@ class Survey:
         t, x, y = past[:, 1] - time, past[:, 2] - places[rows, 0], past[:, 3] - places[rows, 1]
         count = np.bincount(rows, minlength=len(tracks))
         st, sx, sy, stt, stx, sty, squares = (
-            np.bincount(rows, values, len(tracks))
+            np.bincount(rows, values, len(tracks)).astype(float)
             for values in (t, x, y, t * t, t * x, t * y, x * x + y * y)
         )
         with np.errstate(divide="ignore", invalid="ignore"):
