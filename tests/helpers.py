@@ -1,5 +1,6 @@
 """A tiny real model that finds coloured squares, and pictures and videos of them."""
 
+import os
 from fractions import Fraction
 
 import av
@@ -8,6 +9,8 @@ import onnx
 from PIL import Image
 
 from keelsight.runtime.model_info import METADATA_KEY, ModelInfo
+
+os.environ["KEELSIGHT_CACHE"] = ""  # tests leave nothing in the home folder
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "white": (255, 255, 255)}
 

@@ -31,7 +31,7 @@ def traced(folder, *arguments):
     process = subprocess.run(
         [shutil.which("strace"), *watch, "-o", "calls", sys.executable, *arguments],
         cwd=folder,
-        env={"HOME": str(folder / "home")},
+        env={"HOME": str(folder / "home"), "KEELSIGHT_CACHE": str(folder / "cache")},
         capture_output=True,
         text=True,
         timeout=120,

@@ -6,7 +6,9 @@ import os
 import sys
 import threading
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -15,6 +17,7 @@ import numpy as np
 
 from keelsight.core.errors import InputError, UsageError
 from keelsight.core.parallel import core_count
+from keelsight.runtime.compiled_cache import cache_path, read_entry, write_entry
 from keelsight.runtime.model_file import ModelFile
 
 # Bytes (1, height, width, channels) to boxes (N, 4) and scores (N, classes). Threads may share one.
@@ -25,7 +28,16 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # OpenVINO's bindings set themselves up on first use, and deadlock if two threads do that at once.
-_first_call = threading.Lock()
+_preparing = threading.Lock()
+
+_CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+_MOST_FIXED_SHAPES = 4
+_CALLS_THAT_REPAY_COMPILING = 600
+_LARGEST_CACHED = 30_000_000  # bytes of model file; a larger model's time goes on running it
+
+
+class ModelError(InputError):
+    """The model is at fault, not the picture, so trying the next picture is of no use."""
 
 
 class FileEngine(ABC):
@@ -37,67 +49,105 @@ class FileEngine(ABC):
     def __init__(self, file: ModelFile, one_core: bool = False) -> None:
         self._file = file
         self._one_core = one_core
-        self._compiled: Any = None
-        self._ready = False
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:
-            if not self._ready:
-                with _first_call:
-                    if not self._ready:
-                        self._compiled = self._compile()
-                        outputs = self._run(image)
-                        self._ready = True
-                        return outputs
             return self._run(image)
-        except ImportError:
+        except (ImportError, MemoryError):
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             cause = " ".join(str(error).strip().splitlines()[-1:])[:200]
             raise ModelError(f"{self._file.path}: this model cannot be run ({cause})") from None
 
     @abstractmethod
-    def _compile(self) -> Any: ...
-
-    @abstractmethod
     def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
 
-class ModelError(InputError):
-    """The model is at fault, not the picture, so trying the next picture is of no use."""
-
-
 class OpenVinoEngine(FileEngine):
+    """A model compiled for one shape runs faster, but compiling takes as long as a hundred calls.
+
+    So the first shape, which is a camera's only one, gets its own model, as does any that proves
+    common. The rest share a model that takes every shape.
+    """
+
     def __init__(self, file: ModelFile, one_core: bool = False) -> None:
         super().__init__(file, one_core)
-        self._idle_requests: list[Any] = []
+        self._models: dict[tuple[int, ...] | None, Engine] = {}
+        self._calls: Counter[tuple[int, ...]] = Counter()
 
-    def _compile(self) -> Any:
-        openvino = _import_openvino()
-        # Core.read_model would load the reader of every other format too, and let each try.
-        manager = openvino.frontend.FrontEndManager()
-        reader = manager.load_by_framework("onnx")
-        model = reader.convert(reader.load(io.BytesIO(self._file.content)))
+    def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._shape_for(image) not in self._models:
+            with _preparing:
+                shape = self._shape_for(image)
+                if shape not in self._models:
+                    model: Engine = _Requests(self._compile(shape))
+                    outputs = model(image)
+                    self._models[shape] = model
+                    return outputs
+        model = self._models.get(image.shape) or self._models[None]
+        self._calls[image.shape] += 1
+        return model(image)
+
+    def _shape_for(self, image: np.ndarray) -> tuple[int, ...] | None:
+        common = self._calls[image.shape] >= _CALLS_THAT_REPAY_COMPILING
+        has_room = len(self._models) - (None in self._models) < _MOST_FIXED_SHAPES
+        fixed = not self._models or image.shape in self._models or (common and has_room)
+        return image.shape if fixed else None
+
+    def _compile(self, shape: tuple[int, ...] | None) -> Any:
+        openvino, content = _import_openvino(), self._file.content
+        core = openvino.Core()
         settings = {
             "INFERENCE_PRECISION_HINT": "f32",  # or it picks bf16, which moves the boxes
             "NUM_STREAMS": str(core_count() if self._one_core else 1),
             "INFERENCE_NUM_THREADS": core_count(),
             "ENABLE_CPU_PINNING": False,
         }
-        return openvino.Core().compile_model(model, "CPU", settings)
+        cpu = [str(core.get_property("CPU", name)) for name in _CPU_IDENTITY]
+        path = cache_path(content, openvino.__version__, str(shape), *cpu)
+        if path and (stored := read_entry(path)):
+            with suppress(RuntimeError):
+                return core.import_model(io.BytesIO(stored), "CPU", settings)
+        # Core.read_model would load the reader of every other format too, and let each try.
+        manager = openvino.frontend.FrontEndManager()
+        reader = manager.load_by_framework("onnx")
+        model = reader.convert(reader.load(io.BytesIO(content)))
+        if shape:
+            model.reshape(list(shape))
+        compiled = core.compile_model(model, "CPU", settings)
+        if path and len(content) <= _LARGEST_CACHED:
+            write_entry(path, compiled.export_model().getvalue())
+        return compiled
 
-    def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+
+class _Requests:
+    """A compiled OpenVINO model, with a request for each thread that is using it."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+        self._idle: list[Any] = []
+
+    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:
-            request = self._idle_requests.pop()
+            request = self._idle.pop()
         except IndexError:
             request = self._compiled.create_infer_request()
         outputs = request.infer(image, share_inputs=True)
-        self._idle_requests.append(request)
+        self._idle.append(request)
         return outputs["boxes"], outputs["scores"]
 
 
 class OnnxRuntimeEngine(FileEngine):
-    def _compile(self) -> Any:
+    _session: Any = None
+
+    def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._session is None:
+            with _preparing:
+                self._session = self._session or self._open()
+        boxes, scores = self._session.run(["boxes", "scores"], {"image": image})
+        return boxes, scores
+
+    def _open(self) -> Any:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -105,10 +155,6 @@ class OnnxRuntimeEngine(FileEngine):
         options.log_severity_level = 4
         options.add_session_config_entry("session.load_model_format", "ONNX")
         return onnxruntime.InferenceSession(self._file.content, options, ["CPUExecutionProvider"])
-
-    def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        boxes, scores = self._compiled.run(["boxes", "scores"], {"image": image})
-        return boxes, scores
 
 
 ENGINES: dict[str, type[FileEngine]] = {
