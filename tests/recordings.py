@@ -11,6 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from keelsight.core.suppression import Suppression
 from tests.helpers import blob_model
 
 START = 1_700_000_000.0
@@ -39,7 +40,8 @@ class Shot:
 
 def sonar_model(path, kind="sonar-fan", size=512, **info):
     """A model file that finds the targets, as the class ``target``."""
-    return blob_model(path, ("target",), channels=1, input_kind=kind, size=size, **info)
+    info = {"channels": 1, "input_kind": kind, "suppression": Suppression(iou=0.001)} | info
+    return blob_model(path, ("target",), size=size, **info)
 
 
 def echoes(targets, ranges, bearings_deg, seed=0):
@@ -48,7 +50,8 @@ def echoes(targets, ranges, bearings_deg, seed=0):
     places = np.outer(ranges, np.exp(1j * np.radians(bearings_deg)))
     for range_m, bearing_deg, diameter_m in targets:
         centre = range_m * np.exp(1j * np.radians(bearing_deg))
-        pixels[np.abs(places - centre) <= diameter_m / 2] = 255
+        offset = np.abs(places - centre) / (diameter_m / 2)
+        pixels[offset <= 1] = 255 - 40 * offset[offset <= 1]  # the best box is the middle one
     return pixels
 
 
@@ -151,7 +154,7 @@ def write_uatd(folder, targets, range_m=10.0, name="00001"):
     ranges, bearings = np.arange(400) / 40, np.arange(240) / 2 - 59.75
     objects = ""
     for target in targets:
-        x, y, width, height = cv2.boundingRect(echoes([target], ranges, bearings) // 255)
+        x, y, width, height = cv2.boundingRect(echoes([target], ranges, bearings) // 150)
         corners = {"xmin": x, "ymin": y, "xmax": x + width, "ymax": y + height}
         box = "".join(f"<{tag}>{value}</{tag}>" for tag, value in corners.items())
         objects += f"<object><name>target</name><bndbox>{box}</bndbox></object>"

@@ -11,6 +11,7 @@ from keelsight.datasets.formats import coco, voc, yolo
 from keelsight.datasets.notes import Level, Note
 from keelsight.datasets.reading import log_notes
 from keelsight.datasets.tree import fold
+from keelsight.sonar.geometry_files import copy_geometry
 
 WRITERS = {"coco": coco.write, "yolo": yolo.write, "voc": voc.write}
 
@@ -43,6 +44,7 @@ def write_dataset(dataset: Dataset, out: Path, format: str) -> None:
             folder.mkdir(parents=True, exist_ok=True)
         for sample, place in places.items():
             place.write_bytes(sample.read_bytes())
+            copy_geometry(sample.path, (sample.width, sample.height), place)
     except BaseException:
         for part in out.iterdir():
             shutil.rmtree(part) if part.is_dir() else part.unlink()

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("keelsight")
 
+_USUAL_PING_RATE = 15  # the speed at which to play a sonar capture that has no clock
+
 
 class Drawings:
     """``inputs`` are the sources as ``expand_sources`` gives them."""
@@ -42,10 +44,12 @@ class Drawings:
         self.paths: list[Path] = []
 
     def write(self, result: Result) -> None:
-        if result.frame.time is None:
+        frame = result.frame
+        if frame.is_still:
             self._write_picture(result)
         else:
-            self._video_for(result).write(result.drawn(), result.frame.time)
+            time = frame.index / _USUAL_PING_RATE if frame.time is None else frame.time
+            self._video_for(result).write(result.drawn(), time)
 
     def close(self) -> None:
         self._pool.shutdown()

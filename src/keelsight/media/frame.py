@@ -24,6 +24,11 @@ class Frame(ABC):
         self.time = time
 
     @property
+    def is_still(self) -> bool:
+        """Whether it stands alone. A sonar capture is a sequence even when it has no clock."""
+        return self.time is None
+
+    @property
     @abstractmethod
     def size(self) -> tuple[int, int]:
         """Width and height as displayed."""

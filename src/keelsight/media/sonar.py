@@ -84,12 +84,34 @@ class PingFrame(ConvertedFrame):
         super().__init__(ping.echoes, ping.geometry, kind, source)
         self.ping, self.index, self.time, self.righted = ping, index, ping.time, righted
 
+    @property
+    def is_still(self) -> bool:
+        return False
+
 
 def read_recording(
     path: Path, kind: SonarKind = "sonar-fan", upside_down: bool = False
 ) -> Iterator[PingFrame]:
     for index, ping in enumerate(read_pings(path, upside_down=upside_down)):
         yield PingFrame(ping, str(path), index, kind, upside_down)
+
+
+def for_model(frame: Frame, kind: PictureKind, setup: SonarSetup) -> Frame:
+    """The frame as a model of that kind takes it, or ``InputError`` if it is the wrong kind."""
+    if kind == "camera":
+        if isinstance(frame, PingFrame):
+            raise InputError(
+                f"{frame.source}: this is sonar, and the model was trained on camera pictures; "
+                "use a model trained on sonar frames (keelsight sonar --out saves them)"
+            )
+        return frame
+    frame = with_geometry(frame, setup)
+    if frame.geometry is None and _is_photograph(frame.image):
+        raise InputError(
+            f"{frame.source}: looks like a camera's picture, and the model was trained on sonar; "
+            "if it is a sonar frame in false colour, give --fov"
+        )
+    return frame
 
 
 def with_geometry(frame: Frame, setup: SonarSetup) -> Frame:
@@ -118,16 +140,6 @@ def as_kind(frame: Frame, kind: SonarKind) -> Frame:
     decoded = ArrayFrame(frame.image, frame.source)  # fitting its outline has decoded it already
     decoded.geometry = frame.geometry
     return decoded
-
-
-def is_photograph(frame: Frame) -> bool:
-    """Whether it is plainly a camera's: in colour down to its corners, with no sonar geometry."""
-    if frame.geometry is not None:
-        return False
-    few = frame.image[:: max(1, frame.size[1] // 32), :: max(1, frame.size[0] // 32)]
-    in_colour = np.ptp(few, axis=2) > 8
-    blank_corners = np.ptp(few[-2:, [0, -1]], axis=(0, 1)).max() <= 2 and few[-1, 0].max() < 16
-    return bool(in_colour.mean() > 0.25 and not blank_corners)
 
 
 def frame_point_map(frame: Frame, kind: SonarKind, pixels: np.ndarray) -> np.ndarray:
@@ -173,3 +185,9 @@ def _filling(size: tuple[int, int], kind: SonarKind, fov_deg: float, near: float
         return Fan.filling((-fov_deg / 2, fov_deg / 2), near, max(size)).resized(*size)
     bearings = even_bearings(fov_deg, max(size[0], 2))
     return Polar(size=size, near=near, bearings=bearings, samples=size[1])
+
+
+def _is_photograph(rgb: np.ndarray) -> bool:
+    """Whether it is in colour, without the black corners of a false-colour fan."""
+    few = rgb[:: max(1, rgb.shape[0] // 32), :: max(1, rgb.shape[1] // 32)]
+    return bool((np.ptp(few, axis=2) > 8).mean() > 0.25 and few[-1, [0, -1]].max() > 8)

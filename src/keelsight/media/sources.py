@@ -1,16 +1,19 @@
-"""What a user names (a picture, video, folder or glob) as frames."""
+"""What a user names (a picture, video, sonar recording, folder or glob) as frames."""
 
 import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 
 from keelsight.core.errors import InputError
 from keelsight.media.addresses import hide_login, is_live
 from keelsight.media.frame import Frame
 from keelsight.media.images import IMAGE_SUFFIXES, ImageFrame
+from keelsight.media.sonar import PingFrame, read_recording
+from keelsight.sonar.ping import Ping
+from keelsight.sonar.recordings import is_recording
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".3gp", ".ogv"}
@@ -19,7 +22,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
-Source = str | os.PathLike[str] | Frame
+Source = str | os.PathLike[str] | Frame | Ping
 Sources = Source | Iterable[Source]
 OnError = Callable[[InputError], None]
 
@@ -38,13 +41,19 @@ def read_frames(sources: Sources, on_error: OnError | None = None) -> Iterator[F
             on_error(item)
 
 
-def frames_and_errors(sources: Sources) -> Iterator[Frame | InputError]:
+def frames_and_errors(
+    sources: Sources, admit: Callable[[Frame], object] | None = None
+) -> Iterator[Frame | InputError]:
     """Like ``read_frames``, with each error in its place among the frames.
 
-    Cameras come last, side by side, because they do not end.
+    Cameras come last, side by side, because they do not end. ``admit`` sees the first frame of a
+    video or recording, and may refuse the whole file by raising.
     """
     cameras = []
-    for source in [sources] if isinstance(sources, str | os.PathLike | Frame) else sources:
+    ping_numbers = count()
+    for source in [sources] if isinstance(sources, str | os.PathLike | Frame | Ping) else sources:
+        if isinstance(source, Ping):
+            source = PingFrame(source, index=next(ping_numbers))
         if is_live(source):
             cameras.append(str(source))
             continue
@@ -58,7 +67,10 @@ def frames_and_errors(sources: Sources) -> Iterator[Frame | InputError]:
             continue
         for file in files:
             try:
-                yield from _read_file(file)
+                for frame in _read_file(file):
+                    if admit and frame.index == 0 and not frame.is_still:
+                        admit(frame)
+                    yield frame
             except InputError as error:
                 yield error
     if cameras:
@@ -114,7 +126,7 @@ def _media_under(path: Path) -> set[Path]:
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         files.update(Path(folder, name) for name in names if not name.startswith("."))
-    return {file for file in files if file.suffix.lower() in MEDIA_SUFFIXES}
+    return {file for file in files if file.suffix.lower() in MEDIA_SUFFIXES or is_recording(file)}
 
 
 def _in_order(files: set[Path]) -> list[Path]:
@@ -132,5 +144,7 @@ def _read_file(path: Path) -> Iterator[Frame]:
         from keelsight.media.video import read_video
 
         yield from read_video(path)
+    elif is_recording(path):
+        yield from read_recording(path)
     else:
         yield ImageFrame(path)

@@ -7,6 +7,7 @@ import av
 import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from PIL import Image, ImageOps
 
 from keelsight.media.frame import Frame
 from keelsight.media.video import USUAL_RATE, VideoFrame
@@ -42,6 +43,8 @@ class VideoWriter:
         below, right = (side % 2 for side in rgb.shape[:2])
         if below or right:
             rgb = cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_REPLICATE)
+        if rgb.shape[1::-1] != self._size:  # a sonar's fan changes shape with its settings
+            rgb = np.array(ImageOps.pad(Image.fromarray(rgb), self._size))
         picture = self._converter.reformat(
             av.VideoFrame.from_numpy_buffer(rgb, "rgb24"),
             *self._size,

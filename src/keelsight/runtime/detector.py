@@ -17,14 +17,17 @@ from keelsight.core.detections import Detections
 from keelsight.core.errors import InputError, UsageError
 from keelsight.core.parallel import ordered_map
 from keelsight.core.suppression import Suppression
-from keelsight.core.tiles import join_tiles, needs_tiles, tile_grid
-from keelsight.media.frame import ArrayFrame, Frame
+from keelsight.core.tiles import join_tiles, needs_tiles
+from keelsight.media.frame import Frame
 from keelsight.media.images import as_frame
+from keelsight.media.sonar import PingFrame, SonarSetup, as_kind, for_model
 from keelsight.media.sources import OnError, Sources, frames_and_errors
 from keelsight.runtime.engines import Engine, ModelError, choose_engine
-from keelsight.runtime.fitting import fitted_size, network_input
+from keelsight.runtime.fitting import fitted_size, network_inputs, views_of
 from keelsight.runtime.model_file import read_model
 from keelsight.runtime.model_info import MAX_SIZE, MIN_SIZE, ModelInfo
+from keelsight.sonar.conversion import convert_boxes, measure
+from keelsight.sonar.ping import Ping
 
 SCORING_CONF = 0.001
 MAX_DETECTIONS = 1000
@@ -68,6 +71,7 @@ class Detector:
         self.path = path
         self.thresholds = np.array(info.thresholds, np.float32)
         self.max_detections = MAX_DETECTIONS
+        self.sonar = SonarSetup()
         self._engine = engine
         self._stream_engine = stream_engine or engine
 
@@ -79,6 +83,7 @@ class Detector:
         size: int | None = None,
         tiled: bool | None = None,
         suppression: Suppression | None = None,
+        sonar: SonarSetup | None = None,
     ) -> Detector:
         """A detector that shares this one's engine. ``conf`` is one number, or one per class."""
         changed = copy.copy(self)
@@ -99,17 +104,24 @@ class Detector:
             if not MIN_SIZE <= size <= MAX_SIZE:
                 raise UsageError(f"size must be between {MIN_SIZE} and {MAX_SIZE}, not {size}")
             changed.info = replace(changed.info, size=size)
+        if tiled and self.info.points != "none":
+            raise UsageError("a model that reads a point map cannot search in tiles")
         if tiled is not None:
             changed.info = replace(changed.info, tiled=tiled)
         if suppression is not None:
             changed.info = replace(changed.info, suppression=suppression)
+        if sonar is not None:
+            if sonar != SonarSetup() and self.info.input_kind == "camera":
+                raise UsageError("sonar settings need a sonar model, and this one is for cameras")
+            changed.sonar = sonar
         return changed
 
     def __call__(
-        self, picture: str | os.PathLike[str] | bytes | np.ndarray | Image.Image | Frame
+        self, picture: str | os.PathLike[str] | bytes | np.ndarray | Image.Image | Frame | Ping
     ) -> Detections:
-        """What is in a picture file or its bytes, an RGB or grey array, or a PIL image."""
-        return self._detect(as_frame(picture), self._engine)
+        """What is in a picture file or its bytes, an RGB or grey array, a PIL image or a ping."""
+        frame = PingFrame(picture) if isinstance(picture, Ping) else as_frame(picture)
+        return self._detect(self._admit(frame), self._engine)
 
     def stream(
         self, sources: Sources, on_error: OnError | None = None
@@ -123,11 +135,12 @@ class Detector:
             if isinstance(item, InputError):
                 return item
             try:
-                return item, self._detect(item, self._stream_engine)
+                frame = self._admit(item)
+                return frame, self._detect(frame, self._stream_engine)
             except InputError as error:
                 return error
 
-        with closing(ordered_map(work, frames_and_errors(sources))) as results:
+        with closing(ordered_map(work, frames_and_errors(sources, self._admit))) as results:
             for result in results:
                 if not isinstance(result, InputError):
                     yield result
@@ -136,7 +149,22 @@ class Detector:
                 else:
                     on_error(result)
 
+    def _admit(self, frame: Frame) -> Frame:
+        return for_model(frame, self.info.input_kind, self.sonar)
+
     def _detect(self, frame: Frame, engine: Engine) -> Detections:
+        if self.info.input_kind == "camera":
+            return self._detect_pixels(frame, engine)
+        view = as_kind(frame, self.info.input_kind)
+        found = self._detect_pixels(view, engine)
+        if view.geometry is None or frame.geometry is None:
+            return found
+        found = found.with_columns(**measure(found.boxes, view.geometry))
+        if view.geometry is frame.geometry:
+            return found
+        return replace(found, boxes=convert_boxes(found.boxes, view.geometry, frame.geometry))
+
+    def _detect_pixels(self, frame: Frame, engine: Engine) -> Detections:
         if self.info.tiled and needs_tiles(*frame.size, self.info.size):
             found = self._detect_in_tiles(frame)
         else:
@@ -144,24 +172,24 @@ class Detector:
         return found[: self.max_detections] if len(found) > self.max_detections else found
 
     def _detect_in_tiles(self, frame: Frame) -> Detections:
-        pixels = frame.scaled(*frame.size)  # not frame.image, which would stay in memory
-        tiles = tile_grid(*frame.size, self.info.size)
-        views = [pixels, *(pixels[y1:y2, x1:x2] for x1, y1, x2, y2 in tiles)]
+        tiles, views = views_of(frame, self.info)
         whole, *in_tiles = ordered_map(
-            lambda view: self._detect_whole(ArrayFrame(view), self._stream_engine), views
+            lambda view: self._detect_whole(view, self._stream_engine), views
         )
         return join_tiles(whole, tiles, in_tiles)
 
     def _detect_whole(self, frame: Frame, engine: Engine) -> Detections:
         width, height = frame.size
         fitted = fitted_size(width, height, self.info.size, self.info.fit)
-        found = self._find(network_input(frame, self.info), *fitted, engine)
+        found = self._find(network_inputs(frame, self.info), *fitted, engine)
         scale = np.array([width / fitted[0], height / fitted[1]] * 2, np.float32)
         return replace(found, boxes=box_ops.clip(found.boxes * scale, width, height))
 
-    def _find(self, image: np.ndarray, width: int, height: int, engine: Engine) -> Detections:
+    def _find(
+        self, inputs: Sequence[np.ndarray], width: int, height: int, engine: Engine
+    ) -> Detections:
         """The suppressed boxes in an input whose picture fills ``width`` by ``height``."""
-        boxes, scores = engine(image)
+        boxes, scores = engine(*inputs)
         classes = self.info.classes
         if scores.shape[1:] != (len(classes),) or boxes.shape != (len(scores), 4):
             raise ModelError(f"{self.path}: its outputs do not fit its {len(classes)} classes")

@@ -1,6 +1,7 @@
 """Geometry that is stored with a picture: keelsight's ``NAME.sonar``, or UATD-style XML."""
 
 import json
+import shutil
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +43,14 @@ def read_geometry(picture: Path, size: tuple[int, int]) -> Stored | None:
         if xml.is_file():
             return _read_uatd(xml, size)
     return None
+
+
+def copy_geometry(picture: Path, size: tuple[int, int], copy: Path) -> None:
+    """Let a copy of a picture keep its geometry, whatever format its labels take."""
+    if picture.with_suffix(SUFFIX).is_file():
+        shutil.copyfile(picture.with_suffix(SUFFIX), copy.with_suffix(SUFFIX))
+    elif stored := read_geometry(picture, size):
+        write_geometry(copy, stored)
 
 
 def _read_own(path: Path, size: tuple[int, int]) -> Stored:
