@@ -9,15 +9,21 @@ import numpy as np
 from keelsight.core.errors import UsageError
 from keelsight.datasets.dataset import Sample
 from keelsight.datasets.likeness import Closeness, Survey
+from keelsight.sonar.geometry_files import SUFFIX as GEOMETRY_SUFFIX
 
 # Roboflow's augmented copies share the name of their original.
 _ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{20,}")
+_FRAME = re.compile(r"(.+)_frame[0-9]{6,}(-[0-9]+)?")  # as `label` names them
+_PING = re.compile(r"(.+)_[0-9]{6,}(-[0-9]+)?")  # as `sonar --out` does, with geometry beside them
 
 
-def name_groups(samples: Sequence[Sample], root: Path, pattern: str | None) -> np.ndarray:
+def name_groups(
+    samples: Sequence[Sample], root: Path, pattern: str | None, recordings: bool = True
+) -> np.ndarray:
     """A number for each picture, shared by those whose names say that they are one scene.
 
     ``pattern`` is tried on the file's name, or on its path below ``root`` if it has a slash.
+    Without one, the frames of a recording are a scene, unless ``recordings`` is off.
     """
     try:
         expression = None if pattern is None else re.compile(pattern)
@@ -33,6 +39,8 @@ def name_groups(samples: Sequence[Sample], root: Path, pattern: str | None) -> n
         if expression and (match := expression.search(text)):
             keys.append(match.groups() or match[0])
             matched = True
+        elif recordings and not expression and (recording := _recording(sample.path)):
+            keys.append(("recording", recording))
         else:
             copy = _ROBOFLOW.fullmatch(sample.path.stem)
             keys.append(("roboflow", copy[1]) if copy else index)
@@ -40,6 +48,13 @@ def name_groups(samples: Sequence[Sample], root: Path, pattern: str | None) -> n
         raise UsageError(f"--pattern {pattern}: matches no name, such as {samples[0].path.name}")
     numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(key, index) for index, key in enumerate(keys)], np.int64)
+
+
+def _recording(picture: Path) -> str | None:
+    if frame := _FRAME.fullmatch(picture.stem):
+        return frame[1]
+    ping = _PING.fullmatch(picture.stem)
+    return ping[1] if ping and picture.with_suffix(GEOMETRY_SUFFIX).is_file() else None
 
 
 def find_scenes(seen: Survey, groups: np.ndarray, rows: np.ndarray, close: Closeness) -> np.ndarray:

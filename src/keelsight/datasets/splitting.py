@@ -41,8 +41,8 @@ def split_by_scene(
 ) -> Dataset:
     """Pool the pictures and deal them out again, whole scenes at a time.
 
-    Names in which ``pattern`` finds the same text are one scene, as are near twins. Pictures that
-    were split before keep their sides.
+    Names in which ``pattern`` finds the same text are one scene, as are near twins and the frames
+    of one recording. Pictures that were split before keep their sides.
     """
     if not (val > 0 and test >= 0 and val + test < 1):
         raise UsageError("--val must be over 0, --test at least 0, and both together under 1")
@@ -56,6 +56,10 @@ def split_by_scene(
     ledger.load(seen.fingerprints)
     known = [ledger.sides.get(each) for each in seen.fingerprints]
     old = np.array([SPLITS.index(split) if split else _NONE for split in known])
+    # A recording that had to be cut before goes on being split by what its frames show.
+    loose = name_groups(seen.samples, dataset.root, pattern, recordings=False)
+    cut = sum(np.isin(groups, groups[old == side]) for side in range(len(SPLITS))) > 1
+    groups = np.where(cut, loose, groups)
     sides = _choose(seen, groups, old, shares, len(dataset.classes))
     if sides is None and (old != _NONE).any():
         # What is left of an earlier split no longer makes one.
@@ -63,7 +67,7 @@ def split_by_scene(
         sides = _choose(seen, groups, old, shares, len(dataset.classes))
     if sides is None:
         log.warning("warning: the pictures are nearly all one scene, so the last ones are held out")
-        sides = _cut(len(old), shares)
+        sides, groups = _cut(len(old), shares), loose
     notes = [*seen.damaged, *_separate(seen, groups, sides, old == _NONE)]
     log_notes(notes)
     pairs = zip(seen.fingerprints, sides.tolist(), strict=True)
