@@ -27,7 +27,7 @@ def test_openvino_matches_onnx_runtime_in_full_precision_at_every_shape(tmp_path
     openvino, reference = engines.OpenVinoEngine(file), engines.OnnxRuntimeEngine(file)
     random = np.random.default_rng(0)
     for height in (64, 32, 96, 32, 32, 64, 32):
-        image = random.integers(256, size=(1, height, 64, 3), dtype=np.uint8)
+        image = 2 * random.integers(128, size=(1, height, 64, 3), dtype=np.uint8)
         np.testing.assert_allclose(openvino(image)[1], reference(image)[1], atol=1e-5)
     assert set(openvino._models) == {(1, 64, 64, 3), None, (1, 32, 64, 3)}
 

@@ -21,7 +21,9 @@ from keelsight.runtime.compiled_cache import cache_path, read_entry, write_entry
 from keelsight.runtime.model_file import ModelFile
 
 # Bytes (1, height, width, channels) to boxes (N, 4) and scores (N, classes). Threads may share one.
-Engine = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# A model that reads a sonar's points takes them too, as floats (1, height, width, 3).
+Engine = Callable[..., tuple[np.ndarray, np.ndarray]]
+INPUT_NAMES = ("image", "points")
 
 # Both libraries report to their makers unless these are set before they are imported.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -50,9 +52,9 @@ class FileEngine(ABC):
         self._file = file
         self._one_core = one_core
 
-    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:
-            return self._run(image)
+            return self._run(*inputs)
         except (ImportError, MemoryError):
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -60,7 +62,7 @@ class FileEngine(ABC):
             raise ModelError(f"{self._file.path}: this model cannot be run ({cause})") from None
 
     @abstractmethod
-    def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+    def _run(self, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 class OpenVinoEngine(FileEngine):
@@ -75,18 +77,19 @@ class OpenVinoEngine(FileEngine):
         self._models: dict[tuple[int, ...] | None, Engine] = {}
         self._calls: Counter[tuple[int, ...]] = Counter()
 
-    def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _run(self, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        image = inputs[0]
         if self._shape_for(image) not in self._models:
             with _preparing:
                 shape = self._shape_for(image)
                 if shape not in self._models:
                     model: Engine = _Requests(self._compile(shape))
-                    outputs = model(image)
+                    outputs = model(*inputs)
                     self._models[shape] = model
                     return outputs
         model = self._models.get(image.shape) or self._models[None]
         self._calls[image.shape] += 1
-        return model(image)
+        return model(*inputs)
 
     def _shape_for(self, image: np.ndarray) -> tuple[int, ...] | None:
         common = self._calls[image.shape] >= _CALLS_THAT_REPAY_COMPILING
@@ -113,7 +116,7 @@ class OpenVinoEngine(FileEngine):
         reader = manager.load_by_framework("onnx")
         model = reader.convert(reader.load(io.BytesIO(content)))
         if shape:
-            model.reshape(list(shape))
+            model.reshape(dict(enumerate([list(shape), [*shape[:3], 3]][: len(model.inputs)])))
         compiled = core.compile_model(model, "CPU", settings)
         if path and len(content) <= _LARGEST_CACHED:
             write_entry(path, compiled.export_model().getvalue())
@@ -127,12 +130,12 @@ class _Requests:
         self._compiled = compiled
         self._idle: list[Any] = []
 
-    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:
             request = self._idle.pop()
         except IndexError:
             request = self._compiled.create_infer_request()
-        outputs = request.infer(image, share_inputs=True)
+        outputs = request.infer(inputs, share_inputs=True)
         self._idle.append(request)
         return outputs["boxes"], outputs["scores"]
 
@@ -140,11 +143,12 @@ class _Requests:
 class OnnxRuntimeEngine(FileEngine):
     _session: Any = None
 
-    def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _run(self, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._session is None:
             with _preparing:
                 self._session = self._session or self._open()
-        boxes, scores = self._session.run(["boxes", "scores"], {"image": image})
+        feed = dict(zip(INPUT_NAMES, inputs, strict=False))
+        boxes, scores = self._session.run(["boxes", "scores"], feed)
         return boxes, scores
 
     def _open(self) -> Any:
