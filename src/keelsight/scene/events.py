@@ -180,9 +180,9 @@ class Referee:
         if not rows or not others:
             return
         corners = self._scene.plane.locate(prints.reshape(-1, 2)).reshape(-1, 4, 2)
-        distances = _gaps(corners[rows], corners[others])
-        for first, second in np.argwhere(distances <= rule.within_m * _DISTANCE_MARGIN).tolist():
-            row, other, distance = rows[first], others[second], float(distances[first, second])
+        limit = rule.within_m * _DISTANCE_MARGIN
+        for first, second, distance in _close_pairs(corners[rows], corners[others], limit):
+            row, other = rows[first], others[second]
             case = self._cases.get((rule.name, tracks[row], tracks[other]))
             if row == other or (rule.name, tracks[other], tracks[row]) in self._cases:
                 continue  # Two that are each near the other are one event.
@@ -202,17 +202,25 @@ def _passed(since: float | None, time: float | None, seconds: float) -> bool:
     return time is None or since is None or time - since >= seconds
 
 
-def _gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The distance between each pair of convex footprints, shape (n, m)."""
-    return np.minimum(_corner_gaps(first, second), _corner_gaps(second, first).T)
+def _close_pairs(
+    first: np.ndarray, second: np.ndarray, limit: float
+) -> Iterator[tuple[int, int, float]]:
+    """The rows of convex footprints within ``limit`` of each other, and their distance."""
+    first, second = (points[..., 0] + 1j * points[..., 1] for points in (first, second))
+    # Circles around the footprints rule most pairs out cheaply.
+    radii = [np.abs(corners - corners[:, :1]).max(1) for corners in (first, second)]
+    least = np.abs(first[:, :1] - second[:, 0]) - radii[0][:, None] - radii[1]
+    rows, columns = np.nonzero(least <= limit)
+    first, second = first[rows], second[columns]
+    gaps = np.minimum(_corner_gaps(first, second), _corner_gaps(second, first))
+    close = gaps <= limit
+    return zip(rows[close].tolist(), columns[close].tolist(), gaps[close].tolist(), strict=True)
 
 
-def _corner_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _corner_gaps(corners: np.ndarray, outlines: np.ndarray) -> np.ndarray:
     # As complex numbers, dividing by an edge gives the distances along it and across it.
-    corners, starts = (points[..., 0] + 1j * points[..., 1] for points in (first, second))
-    edges = np.roll(starts, -1, axis=1) - starts + 1e-9
-    with np.errstate(invalid="ignore"):
-        relative = (corners[:, None, :, None] - starts[:, None]) / edges[:, None]
-    gaps = np.abs((relative - relative.real.clip(0, 1)) * edges[:, None]).min(3)
-    inside = (relative.imag > 0).all(3) | (relative.imag < 0).all(3)
-    return np.where(inside, 0, gaps).min(2)
+    edges = (np.roll(outlines, -1, axis=1) - outlines + 1e-9)[:, None]
+    relative = (corners[:, :, None] - outlines[:, None]) / edges
+    gaps = np.abs((relative - relative.real.clip(0, 1)) * edges).min(2)
+    inside = (relative.imag > 0).all(2) | (relative.imag < 0).all(2)
+    return np.where(inside, 0, gaps).min(1)
