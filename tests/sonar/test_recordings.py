@@ -21,7 +21,7 @@ SHOT = Shot((Target(6, 9),), heading_deg=40, latitude=54.3, longitude=10.1)
 
 
 def brightest(ping):
-    rows, columns = np.nonzero(ping.echoes == 255)
+    rows, columns = np.nonzero(ping.echoes > 150)
     geometry = ping.geometry.resized(*ping.echoes.shape[::-1])
     reach, bearing = geometry.locate(columns.mean() + 0.5, rows.mean() + 0.5)
     return reach * geometry.range_max_m, bearing
@@ -166,17 +166,19 @@ def test_any_damage_gives_frames_or_one_line(small, name, edits):
         ("dive.raw", 10, 2**32 - 1),
         ("dive.raw", 10, 60_000_000),
         ("dive.raw", 170, 2**32 - 1),
+        ("dive.raw", 10, 5000),
         ("dive.oculus", 32, 60_000_000),
+        ("dive.oculus", 32, 5000),
     ],
 )
-def test_a_false_size_takes_no_memory(small, name, offset, value):
+def test_a_false_size_takes_no_memory_and_no_other_frame(small, name, offset, value):
     path, content, ends = small[name]
     path.write_bytes(patched(content, ends[0] + offset, "<I", value))
     tracemalloc.start()
-    count = sum(1 for _ in read_pings(path))
+    times = [ping.time for ping in read_pings(path)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert count == 3 and peak < 500_000
+    assert times == [0, 0.2, 0.3] and peak < 500_000
 
 
 MESSAGE = recordings.oculus_message(SHOT, samples=8)

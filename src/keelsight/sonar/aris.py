@@ -38,11 +38,8 @@ def read_aris(path: Path, file: RecordFile) -> Iterator[Ping]:
         shape = _shape(header)
         length = _HEADER_BYTES + shape[0] * shape[1]
         echoes = file.read(offset + _HEADER_BYTES, length - _HEADER_BYTES)
-        # A damaged size would shear the picture; a true change of size ends where a frame begins.
-        if shape != usual_shape and not SIGNATURE.startswith(
-            file.peek(offset + length + _SIGNATURE_AT, len(SIGNATURE))
-        ):
-            raise DamagedError("a frame is not as long as it claims")
+        if shape != usual_shape:
+            file.expect(SIGNATURE, offset + length + _SIGNATURE_AT)
         usual_shape = shape
         return length, _ping(header, np.frombuffer(echoes, np.uint8).reshape(shape))
 

@@ -45,10 +45,10 @@ _VERSION_1, _VERSION_2 = _Offsets(61, 85, 97, 110, 122), _Offsets(97, 145, 161, 
 def read_capture(path: Path, file: RecordFile) -> Iterator[Ping]:
     def read_message(offset: int) -> tuple[int, Ping | None]:
         length = _message_length(file.read(offset, _MESSAGE.size))
-        ping = parse_message(file.read(offset, length))
-        # Two bytes of marker turn up by chance, and a false length would step over good pings.
-        if ping is None and not MESSAGE_MARKER.startswith(file.peek(offset + length, 2)):
-            raise DamagedError("a message is not as long as it claims")
+        message = file.read(offset, length)
+        ping = parse_message(message)
+        if ping is None or not _ends_with_its_image(message):
+            file.expect(MESSAGE_MARKER, offset + length)
         return length, ping
 
     return walk(path, file, 0, read_message, MESSAGE_MARKER)
@@ -69,6 +69,8 @@ def read_log(path: Path, file: RecordFile) -> Iterator[Ping]:
         if kind == _MESSAGE_ITEM and compression:
             raise InputError("compressed Oculus logs cannot be read")
         ping = parse_message(payload) if kind == _MESSAGE_ITEM else None
+        if ping is None or not _ends_with_its_image(payload):
+            file.expect(_ITEM_MARKER, offset + header + size)
         if ping is not None and wall_clock(seconds):
             ping = replace(ping, time=seconds, unix_time=seconds)
         return header + size, ping
@@ -87,7 +89,7 @@ def parse_message(message: bytes) -> Ping | None:
         return None
     if version > 2:
         raise InputError(f"Oculus messages of version {version} cannot be read")
-    at = _VERSION_2 if version == 2 else _VERSION_1
+    at = _offsets(message)
     if len(message) < at.bearings:
         raise DamagedError("an Oculus image message has no room for its header")
 
@@ -116,6 +118,14 @@ def parse_message(message: bytes) -> Ping | None:
         sonar="Oculus",
         **motion,
     )
+
+
+def _offsets(message: bytes) -> _Offsets:
+    return _VERSION_2 if _MESSAGE.unpack_from(message)[2] == 2 else _VERSION_1
+
+
+def _ends_with_its_image(message: bytes) -> bool:
+    return bool(sum(struct.unpack_from("<II", message, _offsets(message).image)) == len(message))
 
 
 def _message_length(header: bytes) -> int:

@@ -41,6 +41,11 @@ class RecordFile:
         self._file.seek(offset)
         return self._file.read(count)
 
+    def expect(self, marker: bytes, offset: int) -> None:
+        """Confirm a doubtful length, which would step over good pings, by the marker after it."""
+        if not marker.startswith(self.peek(offset, len(marker))):
+            raise DamagedError("a record is not as long as it claims")
+
     def find(self, marker: bytes, offset: int) -> int:
         """Where the marker next stands, or the file's size."""
         for start in range(offset, self.size, _SEARCH_BYTES):
