@@ -33,14 +33,14 @@ def test_a_file_that_disagrees_with_torch_is_caught(trained):
         return boxes + 1, scores
 
     with pytest.raises(KeelsightError, match="disagrees with torch at 96x64"):
-        check_agreement(shifted, engine, [PICTURE])
+        check_agreement(shifted, engine, [(PICTURE,)])
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_int8_gives_nearly_the_same_box_on_each_engine(trained, engine, tmp_path):
     pytest.importorskip(engine)
-    exact = to_onnx(trained.network, PICTURE, trained.info)
-    small = quantise(exact, [PICTURE]).SerializeToString()
+    exact = to_onnx(trained.network, (PICTURE,), trained.info)
+    small = quantise(exact, [(PICTURE,)]).SerializeToString()
     assert len(small) < exact.ByteSize() / 3
     boxes, scores = choose_engine(engine)(ModelFile(tmp_path, trained.info, small))(PICTURE)
     true_boxes, true_scores = torch_engine(trained.network)(PICTURE)

@@ -1,7 +1,7 @@
 """``train`` and ``export``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -28,6 +28,10 @@ def train(
     recipe: Annotated[
         Path | None, Option(metavar="FILE", help="A YAML file of settings; flags override it.")
     ] = None,
+    tiled: Annotated[
+        bool | None,
+        Option(help="Search large pictures in tiles. Unless given, only if small objects need it."),
+    ] = None,
 ) -> None:
     """Train a detector on labelled pictures. The same command resumes a run."""
     print(
@@ -42,6 +46,7 @@ def train(
             start=start,
             classes=parse_classes(classes),
             recipe=recipe,
+            tiled=tiled,
         )
     )
 
@@ -54,6 +59,14 @@ def export(
         float | None, Option(metavar="R", help="Store thresholds that reach this recall.")
     ] = None,
     int8: Annotated[bool, Option(help="Deploy INT8 where it costs little accuracy.")] = True,
+    suppression: Annotated[
+        Literal["hard", "soft", "adaptive"] | None,
+        Option(help="Fit this kind of suppression to the validation pictures, and store it."),
+    ] = None,
 ) -> None:
     """Write a run's model files and report again, with other settings."""
-    print(keelsight.export(run, data=data, size=size, recall=recall, int8=int8))
+    print(
+        keelsight.export(
+            run, data=data, size=size, recall=recall, int8=int8, suppression=suppression
+        )
+    )

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -22,7 +22,10 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, images: Tensor) -> list[Tensor]:
-        """Raw outputs for (batch, channels, height, width) pixels between 0 and 1."""
+        """Raw outputs for (batch, channels, height, width) pixels between 0 and 1.
+
+        A network that is built with points takes their maps too, as a second argument.
+        """
 
     @abstractmethod
     def loss(self, raw: list[Tensor], targets: Sequence[Target]) -> dict[str, Tensor]:
@@ -31,6 +34,11 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def decode(self, raw: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Boxes (N, 4) and scores (N, classes) for a batch of one, before suppression."""
+
+    @classmethod
+    def can_be_pretrained(cls, **options: Any) -> bool:
+        """False where ImageNet weights are out of reach, and it can as well start from nothing."""
+        return True
 
     def early_layers(self) -> nn.Module:
         """Layers that stay as they were pretrained: their large maps are dear to train."""

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 class Entry:
     """``builder`` is ``module.name`` in this folder, and ``options`` are its keyword arguments.
 
-    ``recipe`` holds what this network's training changes in the default recipe.
+    ``recipe`` holds what this network's training changes in the default recipe. ``anchored`` says
+    that it takes nine ``anchors``. ``with_points`` is the builder for a sonar's point map.
     """
 
     summary: str
@@ -26,11 +27,28 @@ class Entry:
     recipe: Mapping[str, Any] = field(default_factory=dict)
     fit: Literal["pad", "stretch"] = "pad"
     stride: int = 32
+    anchored: bool = False
+    with_points: str | None = None
 
     def build(self, classes: int, channels: int, pretrained: bool, **options: Any) -> Network:
-        module, name = self.builder.split(".")
-        builder = getattr(importlib.import_module(f"keelsight.nets.{module}"), name)
+        wants_points = options.pop("points", False)
+        builder = _imported(self.with_points if wants_points and self.with_points else self.builder)
         return builder(classes, channels, pretrained, **{**self.options, **options})
+
+    def can_be_pretrained(self, **options: Any) -> bool:
+        builder = _imported(self.builder)
+        return not isinstance(builder, type) or builder.can_be_pretrained(  # type: ignore[attr-defined]
+            **{**self.options, **options}
+        )
+
+
+def _imported(builder: str) -> Any:
+    module, name = builder.split(".")
+    return getattr(importlib.import_module(f"keelsight.nets.{module}"), name)
+
+
+_YOLO = {"size": 416, "rate": 2e-3, "suppression": "hard"}
+_YOLO_BASE = {**_YOLO, "balance": 0, "augmentation": {"mosaic": 0}}
 
 
 NETWORKS = {
@@ -38,6 +56,31 @@ NETWORKS = {
         "the default: anchor-free, shaped for INT8 on a small CPU",
         "keel.Keel",
         recipe={"start": "ships"},
+        with_points="keel_points.KeelWithPoints",
+    ),
+    "yolov3": Entry(
+        "Darknet-53 and three anchor heads, as published",
+        "yolo.YoloV3",
+        recipe=_YOLO_BASE,
+        anchored=True,
+    ),
+    "yolov3-deck": Entry(
+        "yolov3 for crowded decks: class-aware mosaic, fitted anchors, adaptive Soft-NMS",
+        "yolo.YoloV3",
+        recipe={
+            **_YOLO,
+            "augmentation": {"mosaic": 1, "occlusion": 0.5},
+            "anchors": "fitted",
+            "suppression": "adaptive",
+        },
+        anchored=True,
+    ),
+    "yolov3f": Entry(
+        "yolov3 for sonar, with a second Darknet-53 on the point map",
+        "yolo.YoloV3F",
+        recipe={**_YOLO_BASE, "anchors": "fitted", "points": "map"},
+        anchored=True,
+        with_points="yolo.YoloV3F",
     ),
 }
 

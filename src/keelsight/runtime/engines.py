@@ -8,8 +8,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
+from queue import LifoQueue
 from types import ModuleType
 from typing import Any
 
@@ -35,7 +35,7 @@ _preparing = threading.Lock()
 _CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 _MOST_FIXED_SHAPES = 4
 _CALLS_THAT_REPAY_COMPILING = 600
-_LARGEST_CACHED = 30_000_000  # bytes of model file; a larger model's time goes on running it
+_LARGEST_COPIED = 30_000_000  # bytes of model file; a larger model's time goes on running it
 
 
 class ModelError(InputError):
@@ -76,6 +76,7 @@ class OpenVinoEngine(FileEngine):
         super().__init__(file, one_core)
         self._models: dict[tuple[int, ...] | None, Engine] = {}
         self._calls: Counter[tuple[int, ...]] = Counter()
+        self._at_once = core_count() if one_core else 1
 
     def _run(self, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         image = inputs[0]
@@ -83,7 +84,7 @@ class OpenVinoEngine(FileEngine):
             with _preparing:
                 shape = self._shape_for(image)
                 if shape not in self._models:
-                    model: Engine = _Requests(self._compile(shape))
+                    model: Engine = _Requests(self._compile(shape), self._at_once)
                     outputs = model(*inputs)
                     self._models[shape] = model
                     return outputs
@@ -97,46 +98,59 @@ class OpenVinoEngine(FileEngine):
         fixed = not self._models or image.shape in self._models or (common and has_room)
         return image.shape if fixed else None
 
-    def _compile(self, shape: tuple[int, ...] | None) -> Any:
+    def _compile(self, shape: tuple[int, ...] | None) -> Callable[[], Any]:
+        """What gives a compiled model to each call that runs at once.
+
+        A model with one thread runs in its caller's, which saves two wake-ups a call, so each core
+        gets a copy. The cores share a large model instead.
+        """
         openvino, content = _import_openvino(), self._file.content
-        core = openvino.Core()
+        core, small = openvino.Core(), len(content) <= _LARGEST_COPIED
         settings = {
             "INFERENCE_PRECISION_HINT": "f32",  # or it picks bf16, which moves the boxes
-            "NUM_STREAMS": str(core_count() if self._one_core else 1),
-            "INFERENCE_NUM_THREADS": core_count(),
+            "NUM_STREAMS": str(1 if small else self._at_once),
+            "INFERENCE_NUM_THREADS": 1 if small and self._one_core else core_count(),
             "ENABLE_CPU_PINNING": False,
         }
+        if not small:
+            shared = core.compile_model(self._read(shape), "CPU", settings)
+            return lambda: shared
         cpu = [str(core.get_property("CPU", name)) for name in _CPU_IDENTITY]
         path = cache_path(content, openvino.__version__, str(shape), *cpu)
-        if path and (stored := read_entry(path)):
-            with suppress(RuntimeError):
-                return core.import_model(io.BytesIO(stored), "CPU", settings)
+        stored, fresh = path and read_entry(path), []
+        if not stored:
+            fresh.append(core.compile_model(self._read(shape), "CPU", settings))
+            stored = fresh[0].export_model().getvalue()
+            if path:
+                write_entry(path, stored)
+        return lambda: fresh.pop() if fresh else core.import_model(stored, "CPU", settings)
+
+    def _read(self, shape: tuple[int, ...] | None) -> Any:
         # Core.read_model would load the reader of every other format too, and let each try.
-        manager = openvino.frontend.FrontEndManager()
+        manager = _import_openvino().frontend.FrontEndManager()
         reader = manager.load_by_framework("onnx")
-        model = reader.convert(reader.load(io.BytesIO(content)))
+        model = reader.convert(reader.load(io.BytesIO(self._file.content)))
         if shape:
             model.reshape(dict(enumerate([list(shape), [*shape[:3], 3]][: len(model.inputs)])))
-        compiled = core.compile_model(model, "CPU", settings)
-        if path and len(content) <= _LARGEST_CACHED:
-            write_entry(path, compiled.export_model().getvalue())
-        return compiled
+        return model
 
 
 class _Requests:
-    """A compiled OpenVINO model, with a request for each thread that is using it."""
+    """Up to ``most`` OpenVINO requests, each made when a call first finds the others busy."""
 
-    def __init__(self, compiled: Any) -> None:
-        self._compiled = compiled
-        self._idle: list[Any] = []
+    def __init__(self, new_model: Callable[[], Any], most: int) -> None:
+        self._new_model = new_model
+        self._idle: LifoQueue[Any] = LifoQueue()
+        for _ in range(most):
+            self._idle.put(None)
 
     def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        request = self._idle.get()
         try:
-            request = self._idle.pop()
-        except IndexError:
-            request = self._compiled.create_infer_request()
-        outputs = request.infer(inputs, share_inputs=True)
-        self._idle.append(request)
+            request = request or self._new_model().create_infer_request()
+            outputs = request.infer(inputs, share_inputs=True)
+        finally:
+            self._idle.put(request)
         return outputs["boxes"], outputs["scores"]
 
 

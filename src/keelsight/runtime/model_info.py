@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from keelsight.core.errors import InputError
 from keelsight.core.suppression import Suppression
@@ -12,6 +12,7 @@ from keelsight.core.suppression import Suppression
 FORMAT_VERSION = 1
 METADATA_KEY = "keelsight"
 MIN_SIZE, MAX_SIZE = 32, 8192
+Points = Literal["none", "map", "mask"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class ModelInfo:
     makes them square. With ``tiled``, a picture much larger than ``size`` is also searched at full
     resolution, in tiles of that size. ``thresholds`` has a confidence for each class.
     ``trained_on`` and ``tuned_on`` hold the fingerprints of the pictures that set the weights and
-    the thresholds.
+    the thresholds. Unless ``points`` is ``none``, the file has a second input of that name: a
+    sonar's point map, or only the mask of where its points are.
     """
 
     network: str
@@ -49,6 +51,7 @@ class ModelInfo:
     card: Card = field(default_factory=Card)
     trained_on: tuple[str, ...] = ()
     tuned_on: tuple[str, ...] = ()
+    points: Points = "none"
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, separators=(",", ":"))
@@ -81,6 +84,7 @@ class ModelInfo:
             "size": isinstance(self.size, int) and MIN_SIZE <= self.size <= MAX_SIZE,
             "stride": isinstance(self.stride, int) and 1 <= self.stride <= 512,
             "fit": self.fit in ("pad", "stretch"),
+            "points": self.points in get_args(Points),
         }
         for name, good in valid.items():
             if not good:

@@ -11,6 +11,7 @@ from keelsight.training.recipe import Augmentation
 
 MIN_VISIBLE = 0.3  # a box with less of itself in view is ignored
 MIN_SIDE = 2.0
+NO_PATCH = (0, 0, 0, 0)
 
 
 class Labelled(NamedTuple):
@@ -23,12 +24,14 @@ class Labelled(NamedTuple):
 class Placement(NamedTuple):
     """Where a picture went: its point ``p`` lies at ``p * gain + shift``, if that is in ``pane``.
 
-    ``p`` runs from 0 to 1 across the picture; the rest is in pixels of the window.
+    ``p`` runs from 0 to 1 across the picture; the rest is in pixels of the window. ``hidden`` is
+    the black patch, as a box within the pane.
     """
 
     pane: tuple[int, int, int, int]
     gain: np.ndarray
     shift: np.ndarray
+    hidden: tuple[int, ...] = NO_PATCH
 
 
 def compose(
@@ -49,10 +52,11 @@ def compose(
         left, top, right, bottom = pane
         room = (right - left, bottom - top)
         gain, shift = _pose(picture, scale, room, settings, rng)
-        part = _render(picture, gain, shift, room, settings, rng)
+        part, hidden = _render(picture, gain, shift, room, settings, rng)
         canvas[top:bottom, left:right] = part.pixels
         parts.append((part.boxes + np.array([left, top] * 2, np.float32), *part[2:]))
-        placements.append(Placement(pane, gain * picture.pixels.shape[1::-1], shift + pane[:2]))
+        extent = gain * picture.pixels.shape[1::-1]
+        placements.append(Placement(pane, extent, shift + pane[:2], hidden))
     columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     return Labelled(canvas, *columns), placements
 
@@ -81,7 +85,7 @@ def _render(
     pane: tuple[int, int],
     settings: Augmentation,
     rng: np.random.Generator,
-) -> Labelled:
+) -> tuple[Labelled, tuple[int, ...]]:
     # OpenCV puts a pixel's centre on whole numbers; boxes put its corner there.
     matrix = np.column_stack([np.diag(gain), shift + (gain - 1) / 2])
     pixels = cv2.warpAffine(picture.pixels, matrix, pane, borderValue=(PAD_VALUE,) * 3)
@@ -89,16 +93,14 @@ def _render(
 
     whole = np.sort(picture.boxes.reshape(-1, 2, 2) * gain + shift, axis=1).reshape(-1, 4)
     boxes = box_ops.clip(whole, *pane)
-    visible = box_ops.areas(boxes)
-    if rng.random() < settings.occlusion:
-        visible = visible - box_ops.intersections(boxes, _occlude(pixels, rng))[:, 0]
+    hidden = _occlude(pixels, rng) if rng.random() < settings.occlusion else NO_PATCH
+    visible = box_ops.areas(boxes) - box_ops.intersections(boxes, np.array([hidden], float))[:, 0]
     in_view = box_ops.areas(boxes) > 0
     # Whatever fills the pane is in plain view, however much of it lies outside.
     unclear = visible < MIN_VISIBLE * np.minimum(box_ops.areas(whole), pane[0] * pane[1])
     ignored = picture.ignored | unclear | (box_ops.sides(boxes).min(1) < MIN_SIDE)
-    return Labelled(
-        pixels, boxes[in_view].astype(np.float32), picture.class_ids[in_view], ignored[in_view]
-    )
+    labels = boxes[in_view].astype(np.float32), picture.class_ids[in_view], ignored[in_view]
+    return Labelled(pixels, *labels), hidden
 
 
 def _place(
@@ -128,11 +130,11 @@ def _relight(pixels: np.ndarray, settings: Augmentation, rng: np.random.Generato
     return cv2.LUT(pixels, curve.round().clip(0, 255).astype(np.uint8))
 
 
-def _occlude(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _occlude(pixels: np.ndarray, rng: np.random.Generator) -> tuple[int, ...]:
     """Paint a black patch, and return its box."""
     pane = np.array(pixels.shape[1::-1])
     size = pane * rng.uniform(0.1, 0.35, 2)
     corner = (pane - size) * rng.random(2)
     left, top, right, bottom = patch = np.concatenate([corner, corner + size]).astype(int)
     pixels[top:bottom, left:right] = 0
-    return patch[None].astype(float)
+    return tuple(patch.tolist())

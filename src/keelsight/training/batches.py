@@ -10,13 +10,17 @@ import torch
 from torch import Tensor
 
 from keelsight.datasets.dataset import Sample
+from keelsight.media.frame import resize
 from keelsight.nets.network import Target
+from keelsight.runtime.fitting import fitted_size, point_input
 from keelsight.training.augment import Labelled, Placement, compose
 from keelsight.training.plan import Plan
+from keelsight.training.points import place_points
 
 CACHE_BYTES = 2 << 30
 DETAIL = 1.3  # pictures are kept this much larger than the input, for zooming in
 MOSAIC_SCALE = 0.7
+OVERVIEWS = 0.1  # tiled detection also looks at the whole picture, so this share is drawn that way
 
 
 class Batch(NamedTuple):
@@ -25,6 +29,14 @@ class Batch(NamedTuple):
     pixels: Tensor  # (batch, height, width, channels) bytes
     targets: list[Target]
     origins: list[list[tuple[int, Placement]]]
+    points: Tensor | None = None  # (batch, height, width, 3) floats
+
+    def inputs(self, device: torch.device) -> list[Tensor]:
+        """The network's arguments."""
+        images = self.pixels.to(device).permute(0, 3, 1, 2).float().div_(255)
+        if self.points is None:
+            return [images]
+        return [images, self.points.to(device).permute(0, 3, 1, 2)]
 
 
 class Batches:
@@ -32,8 +44,11 @@ class Batches:
         self._samples = samples
         self._plan = plan
         self._chances = _chances(samples, plan)
-        kept = int(CACHE_BYTES / (3 * (DETAIL * plan.size) ** 2))
+        largest = max(plan.seen_size(sample).prod() for sample in samples) if plan.tiled else 0
+        pixel_bytes = 3 if plan.recipe.points == "none" else 15
+        kept = int(CACHE_BYTES / (pixel_bytes * max((DETAIL * plan.size) ** 2, largest)))
         self._picture = lru_cache(kept)(self._decode)
+        self._point_map = lru_cache(kept)(self._find_points)
 
     def make(self, step: int, mosaics: bool = True, rows: slice = slice(None)) -> Batch:
         """The step's batch, or the ``rows`` of it that fall to this process."""
@@ -50,7 +65,10 @@ class Batches:
             Target(*map(torch.from_numpy, (boxes[~ignored], class_ids[~ignored], boxes[ignored])))
             for _, boxes, class_ids, ignored in windows
         ]
-        return Batch(torch.from_numpy(np.stack(pixels)), targets, list(origins))
+        points = None
+        if plan.recipe.points != "none":
+            points = torch.from_numpy(np.stack([self._points(placed) for placed in origins]))
+        return Batch(torch.from_numpy(np.stack(pixels)), targets, list(origins), points)
 
     def _window(
         self, rng: np.random.Generator, mosaics: bool
@@ -59,8 +77,11 @@ class Batches:
         count = 4 if mosaics and rng.random() < plan.augmentation.mosaic else 1
         drawn = self._chances.searchsorted(rng.random(count)).tolist()
         # Objects that need a whole window would not fit a pane; those in crops are small already.
-        shrink = MOSAIC_SCALE if count == 4 and max(plan.window) >= plan.size else 1
+        crops = plan.tiled or max(plan.window) < plan.size
+        shrink = MOSAIC_SCALE if count == 4 and not crops else 1
         pictures = [(picture, scale * shrink) for picture, scale in map(self._picture, drawn)]
+        if plan.tiled and rng.random() < OVERVIEWS:
+            pictures = [(_overview(picture, plan.size), 1.0) for picture, _ in pictures]
         window, placements = compose(pictures, plan.window, plan.augmentation, rng)
         return window, list(zip(drawn, placements, strict=True))
 
@@ -75,6 +96,23 @@ class Batches:
         pixels = sample.frame().scaled(*kept.tolist())
         class_ids = sample.class_ids.astype(np.int64)
         return Labelled(pixels, boxes, class_ids, sample.ignored), max(seen / kept)
+
+    def _points(self, placed: list[tuple[int, Placement]]) -> np.ndarray:
+        maps = ((self._point_map(index), placement) for index, placement in placed)
+        return place_points(maps, self._plan.window, self._plan.recipe.points == "map")
+
+    def _find_points(self, index: int) -> np.ndarray:
+        """The very map that detection would make for this picture."""
+        plan, sample = self._plan, self._samples[index]
+        frame = sample.frame()
+        pixels = frame.scaled(*plan.seen_size(sample).tolist())
+        return point_input(frame, pixels, plan.input_kind, plan.recipe.points)
+
+
+def _overview(picture: Labelled, size: int) -> Labelled:
+    height, width = picture.pixels.shape[:2]
+    pixels = resize(picture.pixels, *fitted_size(width, height, size))
+    return picture._replace(pixels=pixels, boxes=picture.boxes * size / max(width, height))
 
 
 def _chances(samples: Sequence[Sample], plan: Plan) -> np.ndarray:

@@ -33,10 +33,9 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         device = self._team.device
-        images = batch.pixels.to(device).permute(0, 3, 1, 2).float().div_(255)
         targets = [Target(*(column.to(device) for column in target)) for target in batch.targets]
         with self._team.autocast():
-            losses = self.network.loss(self.network(images), targets)
+            losses = self.network.loss(self.network(*batch.inputs(device)), targets)
             if self.teacher:
                 losses["teacher"] = self._teacher_weight * self.teacher(batch)
         return losses

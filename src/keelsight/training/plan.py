@@ -1,15 +1,17 @@
 """What a recipe leaves open, chosen from the training pictures."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Literal, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import field, replace
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from pydantic.dataclasses import dataclass
 
 from keelsight.core import boxes as box_ops
 from keelsight.core.errors import InputError, UsageError
+from keelsight.core.tiles import needs_tiles
+from keelsight.datasets.anchors import COCO_ANCHORS, stable_anchors
 from keelsight.datasets.dataset import Dataset, Sample
 from keelsight.media.sonar import picture_kind
 from keelsight.nets.table import entry
@@ -17,6 +19,7 @@ from keelsight.runtime.fitting import fitted_size
 from keelsight.training.recipe import Augmentation, Recipe
 
 SMALL_OBJECT = 28  # the side, in input pixels, that three objects in four should reach
+TINY_OBJECT = 12  # if one in four falls under this side, the picture is searched in tiles
 SIZES = (320, 1280)
 MIN_WINDOW = 256
 EPOCHS = 60
@@ -26,7 +29,11 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Plan:
-    """``window`` is the width and height of a training input. ``steps`` is None by the clock."""
+    """``window`` is the width and height of a training input. ``steps`` is None by the clock.
+
+    ``fitted`` holds the network's options that came from the data. ``bare`` says that the ImageNet
+    weights which the recipe starts from were out of reach.
+    """
 
     recipe: Recipe
     classes: tuple[str, ...]
@@ -37,18 +44,46 @@ class Plan:
     augmentation: Augmentation
     steps_per_epoch: float
     steps: int | None
+    tiled: bool = False
+    fitted: dict[str, Any] = field(default_factory=dict)
+    bare: bool = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What the network is built with."""
+        points = {} if self.recipe.points == "none" else {"points": True}
+        return {**self.fitted, **self.recipe.options, **points}
+
+    @property
+    def start(self) -> str:
+        return "nothing" if self.bare else self.recipe.start
 
     def seen_size(self, sample: Sample) -> np.ndarray:
         """The picture's width and height as detection gives it to the network."""
-        return _seen_size(sample, self.size, self.recipe)
+        return _seen_size(sample, self.size, self.recipe, self.tiled)
+
+    def warnings(self) -> Iterator[str]:
+        if self.bare:
+            yield (
+                f"{self.recipe.network} starts from nothing: its ImageNet weights could not be "
+                "downloaded, or do not fit its options. Expect to need more epochs and pictures"
+            )
+        if self.tiled and self.recipe.tiled is None:
+            yield (
+                f"the objects are too small at {self.size} px, so this model will search large "
+                "pictures in tiles, which takes longer; --no-tiled turns that off"
+            )
+        if self.recipe.points != "none" and self.input_kind == "camera":
+            yield "these pictures show no sonar geometry, so their points take them as polar frames"
 
     def describe(self) -> str:
         length = f"{self.recipe.minutes or 0:g} minutes"
         if self.steps:
             length = f"{self.steps / self.steps_per_epoch:.0f} epochs ({self.steps} steps)"
         kind = self.input_kind if self.channels == 3 else f"one-channel {self.input_kind}"
+        tiles = " in tiles" if self.tiled else ""
         return (
-            f"{self.recipe.network} from {self.recipe.start}, {kind} input of {self.size} px, "
+            f"{self.recipe.network} from {self.start}, {kind} input of {self.size} px{tiles}, "
             f"{length} of {self.recipe.batch} windows of {self.window[0]}x{self.window[1]}, "
             f"seed {self.recipe.seed}"
         )
@@ -60,15 +95,17 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
         raise InputError(f"{dataset.root}: the train split has no boxes to learn from")
     if unknown := set(recipe.boost) - set(dataset.classes):
         raise UsageError(f"{min(unknown)}: not among the classes ({', '.join(dataset.classes)})")
+    _check_parts(recipe)
     stride = entry(recipe.network).stride
     size = recipe.size or _round_up(_size_for(samples), stride)
-    seen = np.array([_seen_size(sample, size, recipe) for sample in samples])
+    tiled = _wants_tiles(samples, size, recipe) if recipe.tiled is None else recipe.tiled
+    seen = np.array([_seen_size(sample, size, recipe, tiled) for sample in samples])
     usual = np.median(seen, axis=0)
-    window = usual
+    window = np.minimum(usual, size)
     if entry(recipe.network).fit == "pad":
         # Crops that hold the large objects teach as much as whole pictures, and more variously.
         large = np.percentile(_object_sides(samples, seen).max(1), 95)
-        window = np.minimum(usual, max(1.25 * large, MIN_WINDOW))
+        window = np.minimum(window, max(1.25 * large, MIN_WINDOW))
     # Batch norm needs more than one cell at the coarsest level.
     width, height = (_round_up(max(side, 64), stride) for side in window)
     steps_per_epoch = len(samples) * max(1, usual.prod() / (width * height)) / recipe.batch
@@ -79,13 +116,18 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
         steps = int(np.clip(EPOCHS * steps_per_epoch, *STEPS))
     kind = picture_kind([sample.path for sample in samples])
     grey = all(_is_grey(sample) for sample in spread(samples, 200))
-    augmentation = recipe.augmentation or Augmentation(speckle=0 if kind == "camera" else 0.2)
+    augmentation = recipe.augmentation or Augmentation()
+    if augmentation.speckle is None:
+        augmentation = replace(augmentation, speckle=0 if kind == "camera" else 0.2)
     if grey or kind != "camera":
         augmentation = replace(augmentation, colour=0)
     channels = 1 if grey else 3
+    fitted = {}
+    if recipe.anchors == "fitted" and "anchors" not in recipe.options:
+        fitted["anchors"] = _anchors_for(_object_sides(samples, seen), recipe.seed)
     return Plan(
         recipe, dataset.classes, kind, channels, size, (width, height), augmentation,
-        steps_per_epoch, steps,
+        steps_per_epoch, steps, tiled, fitted,
     )  # fmt: skip
 
 
@@ -93,6 +135,36 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
     """At most ``count`` of the items, evenly spaced."""
     places = np.linspace(0, len(items) - 1, min(count, len(items)))
     return [items[round(place)] for place in places]
+
+
+def _check_parts(recipe: Recipe) -> None:
+    name, network = recipe.network, entry(recipe.network)
+    if recipe.anchors == "fitted" and not network.anchored:
+        raise UsageError(f"anchors: this setting is for the yolov3 networks, not {name}")
+    if recipe.points == "none":
+        if network.with_points == network.builder:
+            raise UsageError(f"points: {name} needs map or mask; without them it is yolov3")
+    elif network.with_points is None:
+        raise UsageError(f"points: {name} cannot take them; keel-n and yolov3f can")
+    elif recipe.tiled:
+        raise UsageError("tiled: a network that reads a point map cannot search in tiles")
+
+
+def _wants_tiles(samples: Sequence[Sample], size: int, recipe: Recipe) -> bool:
+    """Whether shrinking the pictures to the input would leave many objects too small to find."""
+    sizes = np.array([(sample.width, sample.height) for sample in samples])
+    if recipe.points != "none" or not needs_tiles(*np.median(sizes, axis=0), size):
+        return False
+    sides = _object_sides(samples, sizes * size / sizes.max(1, keepdims=True))
+    return bool(np.percentile(np.sqrt(sides.prod(1)), 25) < TINY_OBJECT)
+
+
+def _anchors_for(sides: np.ndarray, seed: int) -> list[list[float]]:
+    count = len(COCO_ANCHORS)
+    if len(np.unique(sides.round(2), axis=0)) < count:
+        # Too few sizes to cluster, but zooming shows the network these others too.
+        sides = np.concatenate([sides * zoom for zoom in np.geomspace(2 / 3, 3 / 2, count)])
+    return stable_anchors(sides, count, seed).sizes.round(2).clip(min=1).tolist()
 
 
 def _size_for(samples: Sequence[Sample]) -> float:
@@ -113,7 +185,9 @@ def _object_sides(samples: Sequence[Sample], sizes: np.ndarray) -> np.ndarray:
     )
 
 
-def _seen_size(sample: Sample, size: int, recipe: Recipe) -> np.ndarray:
+def _seen_size(sample: Sample, size: int, recipe: Recipe, tiled: bool) -> np.ndarray:
+    if tiled and needs_tiles(sample.width, sample.height, size):
+        return np.array([sample.width, sample.height])
     return np.array(fitted_size(sample.width, sample.height, size, entry(recipe.network).fit))
 
 

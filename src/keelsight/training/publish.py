@@ -1,7 +1,7 @@
 """From trained weights to the files that users deploy, scored as they will run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from keelsight.core.detections import Detections
 from keelsight.datasets.dataset import Dataset, Sample
 from keelsight.datasets.fingerprints import fingerprint
 from keelsight.jobs.evaluate import evaluate_detector
-from keelsight.media.frame import ArrayFrame
+from keelsight.media.frame import ArrayFrame, Frame
 from keelsight.report.page import write_report
 from keelsight.runtime.detector import SCORING_CONF, Detector, load
 from keelsight.runtime.engines import choose_engine
-from keelsight.runtime.fitting import network_input
+from keelsight.runtime.fitting import network_inputs, views_of
 from keelsight.runtime.model_file import ModelFile
 from keelsight.runtime.model_info import ModelInfo
 from keelsight.scoring.scores import Scores, score
@@ -24,7 +24,9 @@ from keelsight.scoring.thresholds import choose_thresholds
 from keelsight.training.export import check_agreement, to_onnx, torch_engine, write_model
 from keelsight.training.plan import spread
 from keelsight.training.quantise import quantise
+from keelsight.training.recipe import SuppressionName
 from keelsight.training.run_folder import RunFolder
+from keelsight.training.suppressing import describe, find_candidates, fit_suppression
 from keelsight.training.weights import Trained
 
 log = logging.getLogger("keelsight")
@@ -46,11 +48,15 @@ def publish(
     folder: RunFolder,
     recall: float | None = None,
     int8: bool = True,
+    suppression: SuppressionName | None = None,
 ) -> None:
-    """Write the float file, the file to deploy and the report."""
+    """Write the float file, the file to deploy and the report.
+
+    The constants of ``suppression`` are fitted to the float model; without one, the defaults stand.
+    """
     train, val = dataset.splits["train"], dataset.splits["val"]
     info = replace(trained.info, tuned_on=tuple(map(fingerprint, val)))
-    inputs = [network_input(sample.frame(), info) for sample in spread(train, CALIBRATION_PICTURES)]
+    inputs = [network_inputs(view, info) for view in _calibration_views(train, info)]
     model = to_onnx(trained.network, inputs[0], info)
     pixels = val[0].frame().image
     height, width = pixels.shape[:2]
@@ -59,13 +65,13 @@ def publish(
         pixels[: max(min(height, width // 2), 1)],
         pixels[:, : max(min(width, height // 2), 1)],
     )
-    shapes = [network_input(ArrayFrame(crop), info) for crop in crops]
+    shapes = [network_inputs(ArrayFrame(crop), info) for crop in crops]
     engine = choose_engine()(ModelFile(folder.float_model, info, model.SerializeToString()))
     check_agreement(engine, torch_engine(trained.network), [inputs[-1], *shapes])
 
-    chosen = exact = _tune(model, info, val, recall, folder.float_model)
+    chosen = exact = _tune(model, info, val, recall, folder.float_model, suppression)
     if int8:
-        info = replace(info, precision="int8")
+        info = replace(info, precision="int8", suppression=exact.info.suppression)
         small = _tune(quantise(model, inputs), info, val, recall, folder.model)
         harm = int8_harm(exact.scores, small.scores)
         chosen = exact if harm else small
@@ -97,12 +103,30 @@ def detect_all(detector: Detector, samples: Sequence[Sample]) -> list[Detections
     return [found for _, found in detector.with_settings(conf=SCORING_CONF).stream(frames)]
 
 
+def _calibration_views(train: Sequence[Sample], info: ModelInfo) -> Iterator[Frame]:
+    """One view of each of some pictures: of a tiled one, the whole or each tile in its turn."""
+    for turn, sample in enumerate(spread(train, CALIBRATION_PICTURES)):
+        _, views = views_of(sample.frame(), info)
+        yield views[turn % len(views)]
+
+
 def _tune(
-    model: onnx.ModelProto, info: ModelInfo, val: Sequence[Sample], recall: float | None, path: Path
+    model: onnx.ModelProto,
+    info: ModelInfo,
+    val: Sequence[Sample],
+    recall: float | None,
+    path: Path,
+    suppression: SuppressionName | None = None,
 ) -> _Candidate:
     """The model with its own thresholds and scores."""
     engine = choose_engine()(ModelFile(path, info, model.SerializeToString()), one_core=True)
-    found = detect_all(Detector(engine, info), val)
+    if suppression:
+        candidates = find_candidates(Detector(engine, info), val)
+        info = replace(info, suppression=fit_suppression(suppression, val, candidates))
+        log.info("fitted on the validation pictures: %s", describe(info.suppression))
+        found = [picture.suppressed(info.suppression) for picture in candidates]
+    else:
+        found = detect_all(Detector(engine, info), val)
     thresholds = choose_thresholds(val, info.classes, found, recall)
     scores = score(val, info.classes, found, thresholds)
     card = replace(info.card, scores={"ap": round(scores.ap, 4), "ap50": round(scores.ap50, 4)})

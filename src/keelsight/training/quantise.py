@@ -3,25 +3,25 @@
 import copy
 import logging
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import GraphProto, helper, numpy_helper
 
-import keelsight.runtime.engines  # noqa: F401  (turns telemetry off before onnxruntime loads)
+from keelsight.runtime.engines import INPUT_NAMES  # and turns off onnxruntime's telemetry
 
 WEIGHTED = ("Conv", "Gemm")
 BETWEEN = ("Relu", "LeakyRelu", "Add", "Concat", "MaxPool", "Resize")
 
 
-def quantise(model: onnx.ModelProto, images: Iterable[np.ndarray]) -> onnx.ModelProto:
+def quantise(model: onnx.ModelProto, examples: Iterable[Sequence[np.ndarray]]) -> onnx.ModelProto:
     """Quantise all that leads to a layer with weights. Decoding boxes needs real numbers."""
     from onnxruntime import quantization
 
     class Calibration(quantization.CalibrationDataReader):
-        feed = ({"image": image} for image in images)
+        feed = (dict(zip(INPUT_NAMES, inputs, strict=False)) for inputs in examples)
 
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(self.feed, None)

@@ -13,18 +13,19 @@ from pydantic.dataclasses import dataclass
 
 from keelsight.core.errors import InputError, UsageError
 from keelsight.nets.table import entry
-from keelsight.runtime.model_info import MAX_SIZE, MIN_SIZE
+from keelsight.runtime.model_info import MAX_SIZE, MIN_SIZE, Points
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
+SuppressionName = Literal["hard", "soft", "adaptive"]
 _STRICT = ConfigDict(extra="forbid")
 
 
 @dataclass(frozen=True, config=_STRICT)
 class Augmentation:
     """``mosaic``, ``mirror`` and ``occlusion`` are chances; ``zoom`` and ``stretch`` are greatest
-    factors; the rest are strengths."""
+    factors; the rest are strengths. Unless it is given, only sonar pictures get ``speckle``."""
 
     mosaic: Share = 0.5
     zoom: Positive = 1.6
@@ -32,7 +33,7 @@ class Augmentation:
     mirror: Share = 0.5
     light: Amount = 0.35
     colour: Share = 0.5
-    speckle: Amount = 0.0
+    speckle: Amount | None = None
     occlusion: Share = 0.0
 
 
@@ -58,6 +59,10 @@ class Recipe:
     boost: tuple[str, ...] = ()
     teacher: Amount = 0.0
     augmentation: Augmentation | None = None
+    anchors: Literal["published", "fitted"] = "published"
+    suppression: SuppressionName | None = None
+    tiled: bool | None = None
+    points: Points = "none"
     data: str = ""
     terms: str = ""
 
@@ -72,6 +77,8 @@ def make_recipe(file: Path | None, **settings: Any) -> Recipe:
     if asked.get("epochs") and asked.get("minutes"):
         raise UsageError("give epochs or minutes, not both")
     defaults = entry(str(asked.get("network", Recipe.network))).recipe
+    if isinstance(asked.get("augmentation"), dict):
+        asked["augmentation"] = {**defaults.get("augmentation", {}), **asked["augmentation"]}
     try:
         return parse_recipe({**defaults, **asked})
     except ValidationError as error:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from keelsight.core.errors import InputError, UsageError
 from keelsight.datasets.checking import check_dataset
@@ -25,10 +25,10 @@ from keelsight.training.learner import Learner
 from keelsight.training.loop import fit
 from keelsight.training.plan import Plan, make_plan, spread
 from keelsight.training.publish import detect_all, publish
-from keelsight.training.recipe import make_recipe
+from keelsight.training.recipe import Recipe, SuppressionName, make_recipe
 from keelsight.training.run_folder import Run, RunFolder, digest
 from keelsight.training.team import Team, assemble
-from keelsight.training.weights import Trained, starting_network
+from keelsight.training.weights import Trained, starting_network, with_reachable_start
 
 log = logging.getLogger("keelsight")
 
@@ -68,7 +68,8 @@ def train(
     )
     folder, given = RunFolder(Path(out)), open_dataset(data, classes=asked.classes)
     dataset = with_validation(given)
-    run = Run(str(Path(data).resolve()), digest(dataset), make_plan(asked, dataset))
+    plan = with_reachable_start(make_plan(asked, dataset))
+    run = Run(str(Path(data).resolve()), digest(dataset), plan)
     with assemble() as team, folder.held() if team.leads else nullcontext():
         if asked.batch < team.size:
             raise UsageError(f"a batch of {asked.batch} is too small for {team.size} processes")
@@ -80,7 +81,8 @@ def train(
         if team.leads:
             folder.drop_checkpoint()
             if not folder.report.exists() or not folder.model.exists():
-                publish(Trained.load(folder.weights), dataset, folder)
+                trained = Trained.load(folder.weights)
+                publish(trained, dataset, folder, suppression=plan.recipe.suppression)
     return folder.model
 
 
@@ -91,15 +93,20 @@ def export(
     size: int | None = None,
     recall: float | None = None,
     int8: bool = True,
+    suppression: SuppressionName | None = None,
 ) -> Path:
     """Write a finished run's model files and report again, and return the file to deploy.
 
     ``data`` is needed only if the data set has moved. ``recall`` asks for thresholds that reach it.
+    ``suppression`` replaces the recipe's.
     """
     folder = RunFolder(Path(run))
     stored = folder.read()
     if recall is not None:
         check_recall(recall)
+    if suppression not in (None, *get_args(SuppressionName)):
+        raise UsageError(f"suppression is hard, soft or adaptive, not {suppression}")
+    suppression = suppression or stored.plan.recipe.suppression
     if not folder.weights.exists():
         raise InputError(f"{run}: its training has not finished; repeat its `train` command")
     if data is None and not Path(stored.data).exists():
@@ -113,12 +120,13 @@ def export(
                 f"({', '.join(trained.info.classes)})"
             )
         detector = Detector(torch_engine(trained.network), trained.info).with_settings(size=size)
-        publish(replace(trained, info=detector.info), dataset, folder, recall, int8)
+        publish(replace(trained, info=detector.info), dataset, folder, recall, int8, suppression)
     return folder.model
 
 
 def _announce(plan: Plan, dataset: Dataset, own_split: bool) -> None:
-    for warning in check_dataset(dataset, plan.size).warnings():
+    size = max(max(plan.seen_size(sample).tolist()) for sample in dataset.splits["train"])
+    for warning in [*check_dataset(dataset, size).warnings(), *plan.warnings()]:
         log.warning("warning: %s", warning)
     train, val = (len(dataset.splits[split]) for split in ("train", "val"))
     how = "" if own_split else ", split by scene"
@@ -130,7 +138,7 @@ def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
     samples, watched = dataset.splits["train"], spread(dataset.splits["val"], WATCHED_PICTURES)
     network, origin = starting_network(plan)
     info = _describe(plan, dataset, origin)
-    learner = Learner(network, plan.recipe, samples, team)
+    learner = Learner(network, _followed(plan), samples, team)
     tensors, progress = team.leaders(folder.load_checkpoint())
     if tensors:
         learner.load_state_dict(tensors)
@@ -146,12 +154,15 @@ def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
     fit(learner, Batches(samples, plan), plan, progress, team, validate, save)
     if team.leads:
         epochs = progress.step / plan.steps_per_epoch
-        start = plan.recipe.start if origin is None else f"a model of {origin.card.data}"
+        start = plan.start if origin is None else f"a model of {origin.card.data}"
         card = replace(info.card, training=f"{epochs:.0f} epochs, starting from {start}")
-        trained = Trained(
-            learner.average, replace(info, card=card), plan.recipe.options, progress.history
-        )
+        trained = Trained(learner.average, replace(info, card=card), plan.options, progress.history)
         trained.save(folder.weights)
+
+
+def _followed(plan: Plan) -> Recipe:
+    """A backbone that turned out bare has nothing to keep, so it learns at the full rate."""
+    return replace(plan.recipe, start="nothing", backbone_rate=1) if plan.bare else plan.recipe
 
 
 def _describe(plan: Plan, dataset: Dataset, origin: ModelInfo | None) -> ModelInfo:
@@ -165,7 +176,9 @@ def _describe(plan: Plan, dataset: Dataset, origin: ModelInfo | None) -> ModelIn
         stride=entry(recipe.network).stride,
         channels=plan.channels,
         fit=entry(recipe.network).fit,
+        tiled=plan.tiled,
         input_kind=plan.input_kind,
+        points=recipe.points,
         card=Card(recipe.data or f"{len(samples)} labelled pictures", recipe.terms),
         trained_on=tuple(sorted(seen)),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,26 +48,34 @@ class Trained:
         return cls(network.eval(), info, options, facts["history"])
 
 
+def with_reachable_start(plan: Plan) -> Plan:
+    """The plan, made ``bare`` if its network goes without the ImageNet weights that it lacks."""
+    recipe = plan.recipe
+    if plan.start == "imagenet" and not entry(recipe.network).can_be_pretrained(**recipe.options):
+        return replace(plan, bare=True)
+    return plan
+
+
 def starting_network(plan: Plan) -> tuple[Network, ModelInfo | None]:
     """The network before its first step, and the model that it starts from, if any."""
     recipe = plan.recipe
     torch.manual_seed(recipe.seed)
     try:
         network = entry(recipe.network).build(
-            len(plan.classes), plan.channels, recipe.start == "imagenet", **recipe.options
+            len(plan.classes), plan.channels, plan.start == "imagenet", **plan.options
         )
     except TypeError as error:
         raise UsageError(f"options: {error}") from None
     if recipe.start in ("imagenet", "nothing"):
         return network, None
-    source = Trained.load(_find_weights(recipe.start))
-    if source.info.network != recipe.network:
+    source = Trained.load(find_weights(recipe.start))
+    if type(source.network) is not type(network) and source.info.network != recipe.network:
         raise UsageError(f"{recipe.start}: holds {source.info.network}, not {recipe.network}")
     _carry_over(source, network, plan.classes)
     return network, source.info
 
 
-def _find_weights(start: str) -> Path:
+def find_weights(start: str) -> Path:
     bundled = {path.stem: path for path in BUNDLED.glob("*.safetensors")}
     if start in bundled:
         return bundled[start]
@@ -89,6 +97,8 @@ def _carry_over(source: Trained, network: Network, classes: Sequence[str]) -> No
         if name in source.info.classes
     ]
     for name, weight in network.state_dict().items():
+        if name.endswith("point_weight") and name not in old_weights:
+            continue  # a camera's model has no filters for a point map
         layer, old = name.rpartition(".")[0], old_weights[name]
         if layer in new_rows:
             was, now = torch.tensor(old_rows[layer]), torch.tensor(new_rows[layer])
