@@ -47,6 +47,7 @@ def parse_arguments():
     add("--model", default="ships")
     add("--size", type=int, default=640, help="our input size; 0 keeps the model's own")
     add("--peer-size", type=int, default=640)
+    add("--peer-classes", help="default: as many as our model has; its YAML has 80")
     add("--rows", nargs="+", choices=[*RATES, "first"], default=[*RATES, "first"])
     add("--peers", nargs="*", choices=NETWORKS, default=NETWORKS, help="none: time only ours")
     add("--runs", type=int, default=3, help="each figure is the median of this many")
@@ -81,7 +82,7 @@ def contenders(arguments):
     python = arguments.peer_python or make_peer_environment(cache / "environment")
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(cache))
     os.environ.update(YOLO_VERBOSE="false", OPENVINO_TELEMETRY_OPTOUT="1")
-    classes = output([*ours, "classes"])
+    classes = arguments.peer_classes or output([*ours, "classes"])
     peer = [python, WORKER, "ultralytics"]
     for network in arguments.peers:
         export = [network, str(arguments.peer_size), "export", arguments.folder, classes, cache]

@@ -1,6 +1,7 @@
 """Video files, through FFmpeg."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -23,6 +24,7 @@ _ORIENTATIONS = {
     (0, -1, -1, 0): 7,
     (0, -1, 1, 0): 8,
 }
+_COMMON_LAYOUTS = ("yuv420p", "yuvj420p")
 USUAL_RATE = Fraction(25)
 
 
@@ -30,7 +32,7 @@ class _Scalers(threading.local):
     """Setting a scaler up costs more than using it, and threads cannot share one."""
 
     def __init__(self) -> None:
-        self.reduced, self.full = VideoReformatter(), VideoReformatter()
+        self.by_job: defaultdict[str, VideoReformatter] = defaultdict(VideoReformatter)
 
 
 _scalers = _Scalers()
@@ -61,11 +63,15 @@ class VideoFrame(Frame):
         return (height, width) if self._orientation > 4 else (width, height)
 
     def scaled(self, width: int, height: int) -> np.ndarray:
-        scaler = _scalers.full if (width, height) == self.size else _scalers.reduced
+        picture, full_size = self._picture, (width, height) == self.size
         if self._orientation > 4:
             width, height = height, width
-        rgb = scaler.reformat(
-            self._picture,
+        if picture.format.name in _COMMON_LAYOUTS and 2 * width <= picture.width:
+            # Shrinking the planes as they are, and then converting, beats doing both at once.
+            shrink = _scalers.by_job["shrink"].reformat
+            picture = shrink(picture, width, height, interpolation="AREA", threads=1)
+        rgb = _scalers.by_job["full" if full_size else "reduced"].reformat(
+            picture,
             width,
             height,
             "rgb24",
