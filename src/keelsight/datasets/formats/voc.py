@@ -21,6 +21,7 @@ from keelsight.datasets.notes import LabelError
 from keelsight.datasets.parsing import flag, head, number, read_lines, read_xml, stated_size
 from keelsight.datasets.tree import Tree, fold, split_named, written_path
 
+NOT_LABELLED = "not labelled yet"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 
@@ -42,6 +43,10 @@ def read(files: list[Path], labels: Labels) -> None:
     _apply_image_sets(labels)
 
 
+def is_draft(root: Any) -> bool:
+    return root.find("draft") is not None and not flag(root.get("verified"))
+
+
 def _is_voc(file: Path) -> bool:
     start = head(file)
     return bool(_ROOT.search(start)) or b"<!ENTITY" in start
@@ -53,7 +58,7 @@ def _read_file(file: Path, labels: Labels) -> None:
         raise LabelError(f"not a VOC file: it begins with <{root.tag}>, not <annotation>")
     named = (root.findtext("filename") or root.findtext("file/filename") or "").strip()
     picture = labels.tree.picture_of(file, named)
-    if root.find("draft") is not None and not flag(root.get("verified")):
+    if is_draft(root):
         labels.counted(file, "model-labelled drafts that nobody has saved yet, left out")
         labels.accounted.add(picture or file)
         return
@@ -175,8 +180,8 @@ def write_voc_file(
 ) -> None:
     """Write one picture's labels.
 
-    ``drafted_by`` names the model that made them. Such a file is left out when the set is read,
-    until a labelling tool saves it again, which drops the mark.
+    ``drafted_by`` names the model that made them, and is empty if nothing has yet. Such a file is
+    left out when the set is read, until a labelling tool saves it again, which drops the mark.
     """
     from lxml import etree
     from lxml.builder import E
@@ -186,7 +191,7 @@ def write_voc_file(
         E.size(E.width(str(sample.width)), E.height(str(sample.height)), E.depth("3")),
     )
     if drafted_by is not None:
-        root.insert(0, E.draft(f"model-labelled by {drafted_by}"))
+        root.insert(0, E.draft(f"model-labelled by {drafted_by}" if drafted_by else NOT_LABELLED))
     if sample.label_file and sample.label_file.suffix.lower() == ".xml":
         start = head(sample.label_file)
         root.extend(read_xml(sample.label_file).findall("sonar") if b"<sonar" in start else ())
