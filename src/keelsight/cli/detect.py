@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from keelsight.cli import contacts as chart
 from keelsight.cli.sonar import FovOption, RangeMinOption, RangeOption, UpsideDownOption
 from keelsight.core.errors import InputError
 from keelsight.core.text import printable
@@ -57,6 +58,16 @@ def detect(
             metavar="FILE", help="Track, measure and raise events as this YAML file says."
         ),
     ] = None,
+    contacts: chart.ContactsOption = None,
+    min_frames: chart.MinFramesOption = chart.MIN_FRAMES,
+    join: chart.JoinOption = chart.JOIN_M,
+    nmea: chart.NmeaOption = None,
+    nmea_class: chart.NmeaClassOption = None,
+    navigation: chart.NavigationOption = None,
+    mount: chart.MountOption = 0.0,
+    offset: chart.OffsetOption = (0.0, 0.0),
+    start: chart.StartOption = None,
+    clock_offset: chart.ClockOffsetOption = 0.0,
     range_max: RangeOption = None,
     range_min: RangeMinOption = 0.0,
     fov: FovOption = None,
@@ -80,11 +91,17 @@ def detect(
     inputs = expand_sources(sources, leave_out=out)
     steps: list[Step] = []
     progress = Progress(shown=sys.stderr.isatty() and not (as_json and sys.stdout.isatty()))
-    if track or scene:
+    charting = chart.ChartFlags(
+        contacts, min_frames, join, nmea, nmea_class, navigation, mount, offset, start, clock_offset
+    )
+    charting.check()
+    plots: list[Output] = []
+    if track or scene or charting.wanted:
         steps.append(watches := start_watches(detector, scene, inputs))
         detector = watches.detector
+        plots = charting.outputs(detector.info, watches.scene, inputs)
     lines, watch_log = JsonLines(sys.stdout), WatchLog(progress)
-    outputs: list[Output] = [progress, lines if as_json else watch_log]
+    outputs: list[Output] = [progress, lines if as_json else watch_log, *plots]
     if out is not None:
         outputs.append(drawings := Drawings(out, inputs))
         if track or scene:

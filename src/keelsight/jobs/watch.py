@@ -113,7 +113,7 @@ class Watches:
     """The step that gives each sequence of a run its own ``Watch``. Run it after ``detector``."""
 
     def __init__(self, detector: Detector, scene: Scene | None = None) -> None:
-        self.detector = Watch(detector).detector
+        self.detector, self.scene = Watch(detector).detector, scene
         self._watches = PerSequence(partial(Watch, detector, scene))
 
     def __call__(self, result: Result) -> None:
