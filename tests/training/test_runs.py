@@ -100,6 +100,16 @@ def test_export_takes_other_settings(cli, blobs, run, tmp_path):
     assert json.loads(cli("eval", blobs, "--model", run, "--json").out)["recall"] == 1
 
 
+def test_a_cut_off_picture_is_named_and_left_out(cli, blobs, tmp_path):
+    data = shutil.copytree(blobs, tmp_path / "data")
+    picture = data / "images/train/3.png"
+    picture.write_bytes(picture.read_bytes()[:100])
+    result = cli("train", data, "--out", tmp_path / "run", "--epochs", 2, "--size", 64)
+    assert "3.png" in result.err
+    assert len(keelsight.load(tmp_path / "run").info.tuned_on) == 8
+    assert "15 training and 8 validation" in result.err
+
+
 def test_a_grey_set_with_no_validation_split_trains_by_the_clock(cli, tmp_path):
     data = blob_set(tmp_path / "data", train=12, val=0, colours=("white",))
     result = cli("train", data, "--out", tmp_path / "run", "--minutes", 0.01, "--size", 64)

@@ -18,6 +18,7 @@ from keelsight.core.errors import InputError, UsageError
 from keelsight.core.parallel import ordered_map
 from keelsight.core.suppression import Suppression
 from keelsight.core.tiles import join_tiles, needs_tiles
+from keelsight.media.addresses import is_live
 from keelsight.media.frame import Frame
 from keelsight.media.images import as_frame
 from keelsight.media.sonar import PingFrame, SonarSetup, as_kind, for_model
@@ -140,7 +141,11 @@ class Detector:
             except InputError as error:
                 return error
 
-        with closing(ordered_map(work, frames_and_errors(sources, self._admit))) as results:
+        items = frames_and_errors(sources, self._admit)
+        # Reading ahead of a camera would make every result several frames old.
+        live = any(map(is_live, sources if isinstance(sources, list | tuple) else [sources]))
+        results = (work(item) for item in items) if live else ordered_map(work, items)
+        with closing(results):
             for result in results:
                 if not isinstance(result, InputError):
                     yield result
@@ -176,7 +181,9 @@ class Detector:
         whole, *in_tiles = ordered_map(
             lambda view: self._detect_whole(view, self._stream_engine), views
         )
-        return join_tiles(whole, tiles, in_tiles)
+        found, rule = join_tiles(whole, tiles, in_tiles), self.info.suppression
+        # Boxes that grew in joining may now overlap. Soft scores must not be lowered twice.
+        return rule.apply(found, self.thresholds) if rule.kind == "hard" else found
 
     def _detect_whole(self, frame: Frame, engine: Engine) -> Detections:
         width, height = frame.size

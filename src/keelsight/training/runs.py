@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from keelsight.core.errors import InputError, UsageError
-from keelsight.datasets.checking import check_dataset
+from keelsight.datasets.checking import Check, check_dataset
 from keelsight.datasets.dataset import Dataset
 from keelsight.datasets.fingerprints import fingerprint
 from keelsight.datasets.reading import open_dataset
@@ -67,7 +67,8 @@ def train(
         **settings,
     )
     folder, given = RunFolder(Path(out)), open_dataset(data, classes=asked.classes)
-    dataset = with_validation(given)
+    check = _checked(given)
+    dataset = check.dataset
     plan = with_reachable_start(make_plan(asked, dataset))
     run = Run(str(Path(data).resolve()), digest(dataset), plan)
     with assemble() as team, folder.held() if team.leads else nullcontext():
@@ -75,7 +76,7 @@ def train(
             raise UsageError(f"a batch of {asked.batch} is too small for {team.size} processes")
         plan = team.leaders(folder.claim(run) if team.leads else run.plan)
         if team.leads:
-            _announce(plan, dataset, own_split="val" in given.splits)
+            _announce(plan, check, own_split="val" in given.splits)
         if not team.leaders(folder.weights.exists()):
             _train(plan, dataset, folder, team)
         if team.leads:
@@ -111,12 +112,13 @@ def export(
         raise InputError(f"{run}: its training has not finished; repeat its `train` command")
     if data is None and not Path(stored.data).exists():
         raise InputError(f"{run}: its data set is no longer at {stored.data}; name it with --data")
-    dataset = with_validation(open_dataset(data or stored.data, classes=stored.plan.recipe.classes))
+    given = open_dataset(data or stored.data, classes=stored.plan.recipe.classes)
+    dataset = _checked(given).dataset
     with folder.held():
         trained = Trained.load(folder.weights)
-        if dataset.classes != trained.info.classes or "train" not in dataset.splits:
+        if dataset.classes != trained.info.classes:
             raise InputError(
-                f"{dataset.root}: export needs a train split with the run's classes "
+                f"{dataset.root}: its classes are not the run's "
                 f"({', '.join(trained.info.classes)})"
             )
         detector = Detector(torch_engine(trained.network), trained.info).with_settings(size=size)
@@ -124,9 +126,19 @@ def export(
     return folder.model
 
 
-def _announce(plan: Plan, dataset: Dataset, own_split: bool) -> None:
+def _checked(given: Dataset) -> Check:
+    """The check of the set with a validation split. Its ``dataset`` has no damaged pictures."""
+    check = check_dataset(with_validation(given))
+    for split in ("train", "val"):
+        if not check.dataset.splits.get(split):
+            raise InputError(f"{given.root}: no usable picture in {split}; see `keelsight check`")
+    return check
+
+
+def _announce(plan: Plan, check: Check, own_split: bool) -> None:
+    dataset = check.dataset
     size = max(max(plan.seen_size(sample).tolist()) for sample in dataset.splits["train"])
-    for warning in [*check_dataset(dataset, size).warnings(), *plan.warnings()]:
+    for warning in [*replace(check, size=size).warnings(), *plan.warnings()]:
         log.warning("warning: %s", warning)
     train, val = (len(dataset.splits[split]) for split in ("train", "val"))
     how = "" if own_split else ", split by scene"
