@@ -87,7 +87,10 @@ class _Socket:
             self._kind = {"udp": socket.SOCK_DGRAM, "tcp": socket.SOCK_STREAM}[url.scheme]
             if not (url.hostname and url.port) or url.username:
                 raise ValueError
-            self._places = socket.getaddrinfo(url.hostname, url.port, type=self._kind)
+            places = socket.getaddrinfo(url.hostname, url.port, type=self._kind)
+            # Plotters listen on IPv4, even where a name also has an IPv6 address.
+            first = min(places, key=lambda each: each[0] != socket.AF_INET)
+            self._family, self._place = first[0], first[4]
             self._socket: socket.socket | None = None
             self._open()
         except (KeyError, ValueError):
@@ -122,9 +125,7 @@ class _Socket:
         self._socket = None
 
     def _open(self) -> socket.socket:
-        # Plotters listen on IPv4, even where a name such as localhost also has an IPv6 address.
-        family, _, _, _, self._place = min(self._places, key=lambda each: each[0] != socket.AF_INET)
-        self._socket = line = socket.socket(family, self._kind)
+        self._socket = line = socket.socket(self._family, self._kind)
         line.settimeout(_TIMEOUT_S)
         if self._kind == socket.SOCK_DGRAM:
             line.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)

@@ -72,7 +72,8 @@ class Contact:
     def position(self) -> Position | None:
         if not self.fixes:
             return self.latest[1] if self.latest else None
-        longitude, latitude, _ = _to_metres().transform(*self.centre, direction="INVERSE")
+        x, y, z = self.centre
+        longitude, latitude, _ = _to_metres().transform(x, y, z, direction="INVERSE")
         return latitude, longitude
 
     @property

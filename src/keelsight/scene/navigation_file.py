@@ -177,8 +177,8 @@ def _rows(lines: list[str], header: _Header) -> Iterator[tuple[int, dict[str, st
         cells = {kind: row[column] for kind, column in header.columns.items()}
         if not re.search(r"\d", "".join(cells[kind] for kind in _ANGLES)):
             continue  # units, the header again, or nothing
-        if is_missing(cells["time"]):
-            continue
+        if not re.search(r"\d", cells["time"]):
+            continue  # such as a row of totals
         if "date" in cells and not re.match(r"\d\d?:", cells["time"]):
             del cells["date"]  # the time is whole by itself
         for kind in ("latitude", "longitude"):

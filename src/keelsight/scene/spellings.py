@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -43,13 +44,13 @@ def parse_angle(text: str, hemispheres: str, limit: float) -> float:
     """Degrees, perhaps with minutes, seconds and one of the two ``hemispheres``. NaN if missing."""
     if is_missing(text):
         return math.nan
-    text = text.replace("\N{MINUS SIGN}", "-")
+    if not text.isascii():
+        text = text.replace("\N{MINUS SIGN}", "-").replace("\N{MASCULINE ORDINAL INDICATOR}", " ")
+        text = unicodedata.normalize("NFKC", text)
     if _NUMBER.fullmatch(text):
         value = _number(text)
     else:
-        match = _SEXAGESIMAL.fullmatch(
-            re.sub("DEG|\N{MASCULINE ORDINAL INDICATOR}", " ", text.upper())
-        )
+        match = _SEXAGESIMAL.fullmatch(text.upper().replace("DEG", " "))
         mark = match[1] + match[5] if match else "?"
         if match is None or mark not in ("", "+", "-", *hemispheres):
             raise ValueError("is not an angle")
