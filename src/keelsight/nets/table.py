@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -34,6 +35,9 @@ class Entry:
         wants_points = options.pop("points", False)
         builder = _imported(self.with_points if wants_points and self.with_points else self.builder)
         return builder(classes, channels, pretrained, **{**self.options, **options})
+
+    def takes(self, option: str) -> bool:
+        return option in inspect.signature(_imported(self.builder)).parameters
 
     def can_be_pretrained(self, **options: Any) -> bool:
         builder = _imported(self.builder)
