@@ -8,7 +8,6 @@ import pytest
 from PIL import ExifTags, Image
 
 from keelsight.media.video import read_video
-from keelsight.runtime.model_file import BUNDLED
 from tests.helpers import blob_model, blob_picture, write_video
 
 RED = {"class": "red", "score": 0.9, "box": [16, 16, 48, 48]}
@@ -155,7 +154,6 @@ def test_a_closed_pipe_ends_it_quietly(running):
     assert all(line.startswith("Drawn") for line in running.stderr)
 
 
-@pytest.mark.skipif(not (BUNDLED / "ships.onnx").exists(), reason="needs the bundled model")
 def test_demo_finds_boats_and_says_where_the_result_is(cli, tmp_path):
     result = cli("demo", "--out", tmp_path)
     drawn = tmp_path / "result" / "generated-scene.jpg"

@@ -138,6 +138,19 @@ def test_stream_reads_only_a_little_ahead(detector):
     assert next(made) <= 5 + 4 * core_count()
 
 
+def test_stream_takes_arrays_from_a_camera_that_reuses_its_buffer(detector):
+    boxes = [[8 * step, 8, 8 * step + 16, 40] for step in range(8)]
+
+    def camera():
+        buffer = blob_picture()
+        for box in boxes:
+            buffer[:] = blob_picture([("red", box)])
+            yield buffer
+
+    found = {frame.index: each.boxes[0].tolist() for frame, each in detector.stream(camera())}
+    assert found == dict(enumerate(boxes))
+
+
 def test_threads_can_share_a_detector(detector):
     boxes = [[4 * step, 8, 4 * step + 16, 40] for step in range(24)]
     with ThreadPoolExecutor(4) as pool:

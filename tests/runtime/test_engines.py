@@ -49,6 +49,14 @@ def test_a_compiled_model_is_reused_only_while_it_is_whole_and_current(tmp_path,
     assert load(path)(blob_picture()).labels == ["only"]
 
 
+@needs_openvino
+def test_the_cores_can_share_a_model_too_large_to_copy(tmp_path, cache, monkeypatch):
+    monkeypatch.setattr(engines, "_LARGEST_COPIED", 0)
+    stream = load(blob_model(tmp_path / "m.onnx")).stream([blob_picture()] * 8)
+    assert [found.labels for _, found in stream] == [["red"]] * 8
+    assert not cache.exists()
+
+
 def test_detection_works_where_the_cache_cannot_be_written(tmp_path, cache):
     cache.write_text("a file in the folder's place")
     assert load(blob_model(tmp_path / "m.onnx"))(blob_picture()).labels == ["red"]

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -38,6 +39,12 @@ def test_settings_survive_the_file(tmp_path):
     rule = Suppression("soft", sigma=0.2, omega=0.01)
     info = read_model(blob_model(tmp_path / "m.onnx", ("帆船",), suppression=rule, tiled=True)).info
     assert (info.classes, info.suppression, info.tiled) == (("帆船",), rule, True)
+
+
+def test_a_file_of_the_first_format_still_works():
+    """Never write this file again: it stands for those that users have stored."""
+    found = load(Path(__file__).with_name("format-1.onnx"))(blob_picture())
+    assert found.records() == [{"class": "red", "score": 0.9, "box": [16, 16, 48, 48]}]
 
 
 def test_a_data_folder_does_not_hide_the_bundled_model_of_its_name(tmp_path, monkeypatch):

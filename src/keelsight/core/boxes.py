@@ -48,9 +48,11 @@ def overlapping_pairs(boxes: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray
     left, top, right, bottom = boxes[order].T.copy()
     following = np.arange(1, len(boxes) + 1)
     runs = np.maximum(np.searchsorted(left + shift[order], right + shift[order]) - following, 0)
-    second = np.arange(runs.sum()) + np.repeat(following - (runs.cumsum() - runs), runs)
-    meet = (np.repeat(top, runs) < bottom[second]) & (top[second] < np.repeat(bottom, runs))
-    return np.repeat(order, runs)[meet], order[second[meet]]
+    second = np.repeat(following - (runs.cumsum() - runs), runs)
+    second += np.arange(len(second))
+    below = np.repeat(top, runs) < bottom.take(second)
+    meet = np.flatnonzero(below & (top.take(second) < np.repeat(bottom, runs)))
+    return np.repeat(order, runs).take(meet), order.take(second.take(meet))
 
 
 def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:

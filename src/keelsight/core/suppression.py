@@ -52,10 +52,9 @@ class Suppression:
             return found
         if self.kind == "hard":
             rectangles = box_ops.to_xywh(found.boxes).astype(np.float64)
-            kept = cv2.dnn.NMSBoxesBatched(
-                rectangles, found.scores, found.class_ids.astype(np.int32), 0, self.iou
-            )
-            return found[np.asarray(kept, int)]
+            class_ids = found.class_ids.astype(np.int32)
+            rows = cv2.dnn.NMSBoxesBatched(rectangles, found.scores, class_ids, 0, self.iou)  # type: ignore[arg-type]
+            return found[np.asarray(rows, int)]
         counted = candidates.class_ids[candidates.scores >= self.count_floor]
         sigmas = self.sigma + self.omega * np.bincount(counted, minlength=len(thresholds))
         floors = np.maximum(thresholds, _NO_SCORE)[found.class_ids]
@@ -77,13 +76,12 @@ def _soften(found: Detections, sigmas: np.ndarray, floors: np.ndarray) -> np.nda
     decay = np.exp(overlap * overlap / -sigmas[first])
     scores = found.scores.astype(np.float64)
     while len(first):
-        ahead = scores[first] >= scores[second]
-        winner, loser = np.where(ahead, first, second), np.where(ahead, second, first)
+        loser = np.where(scores.take(first) >= scores.take(second), second, first)
         unsettled = np.zeros(len(scores), bool)
         unsettled[loser] = True
-        acting = ~unsettled[winner]
-        np.multiply.at(scores, loser[acting], decay[acting])
+        acting = np.flatnonzero(~unsettled.take(first + second - loser))
+        np.multiply.at(scores, loser.take(acting), decay.take(acting))
         unsettled &= scores >= floors
-        remaining = np.flatnonzero(unsettled[first] & unsettled[second])
-        first, second, decay = first[remaining], second[remaining], decay[remaining]
+        remaining = np.flatnonzero(unsettled.take(first) & unsettled.take(second))
+        first, second, decay = (column.take(remaining) for column in (first, second, decay))
     return scores

@@ -12,7 +12,7 @@ from keelsight.core.detections import Detections
 OVERLAP = 0.2  # of a tile's side, at least
 _WORTH_TILING = 1.25  # a picture that shrinks by less than this loses little
 _SAME_OBJECT = 0.5  # IoU, inside the region that both views see
-_AT_EDGE = 0.015  # of a tile's side
+_AT_EDGE = 0.12  # of a box's side: networks stop short of the edge that cuts an object
 _TRUSTED = 0.5  # of an object's best score; a weaker sighting does not shape its box
 
 
@@ -48,12 +48,12 @@ def join_tiles(whole: Detections, tiles: np.ndarray, in_tiles: Sequence[Detectio
         whole.classes,
     )
     side = float(box_ops.sides(tiles).max())
-    cut_edges = (abs(found.boxes - views[view_ids]) <= _AT_EDGE * side) & (
-        views[view_ids] != picture
-    )
+    extents = np.tile(box_ops.sides(found.boxes), 2)
+    gaps = abs(found.boxes - views[view_ids])
+    cut_edges = (gaps <= _AT_EDGE * (extents + 0.1 * side)) & (views[view_ids] != picture)
     # What fits in the overlap is seen better elsewhere: whole in the next tile, or at full size.
-    narrow = box_ops.sides(found.boxes) < (OVERLAP - 2 * _AT_EDGE) * side
-    useful = ~np.where(view_ids == 0, narrow.all(1), (cut_edges & np.tile(narrow, 2)).any(1))
+    narrow = extents < 0.75 * OVERLAP * side
+    useful = ~np.where(view_ids == 0, narrow.all(1), (cut_edges & narrow).any(1))
     found, view_ids, cut = found[useful], view_ids[useful], cut_edges[useful].any(1)
 
     seen = views[view_ids]

@@ -89,7 +89,7 @@ def _float(scene: np.ndarray, boat: np.ndarray, x: int, waterline: int, waves: n
         boat, columns + sway, height - 2 - np.abs(rows / 0.6 + sway), cv2.INTER_LINEAR
     )
     mirror *= (0.55 * (1 - rows / depth) ** 2)[..., None]
-    mirror[..., :3] *= 0.65
+    mirror *= np.array([0.65, 0.65, 0.65, 1])
     for layer, top in ((mirror, waterline), (boat, waterline - height)):
         behind = scene[top : top + len(layer), x : x + width]
         behind[:] = behind * (1 - layer[..., 3:] / 255) + layer[..., :3]

@@ -118,7 +118,7 @@ def as_frame(picture: str | os.PathLike[str] | bytes | np.ndarray | Image.Image 
     if isinstance(picture, bytes):
         return ImageFrame(picture)
     if isinstance(picture, str | os.PathLike):
-        return ImageFrame(Path(picture).expanduser())
+        return ImageFrame(Path(picture))
     if isinstance(picture, Image.Image):
         return ArrayFrame(from_pil(picture))
     if not isinstance(picture, np.ndarray):

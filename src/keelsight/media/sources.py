@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import count, groupby
 from pathlib import Path
 
+import numpy as np
+from PIL.Image import Image
+
 from keelsight.core.errors import InputError
 from keelsight.media.addresses import hide_login, is_live
 from keelsight.media.frame import Frame
-from keelsight.media.images import IMAGE_SUFFIXES, ImageFrame
+from keelsight.media.images import IMAGE_SUFFIXES, ImageFrame, as_frame
 from keelsight.media.sonar import PingFrame, read_recording
 from keelsight.sonar.ping import Ping
 from keelsight.sonar.recordings import is_recording
@@ -20,10 +23,12 @@ VIDEO_SUFFIXES = frozenset(
     | {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf", ".dav", ".gif"}
     | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpg", ".mjpeg"}
 )
-MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+# Phones' pictures cannot be decoded, and are listed so that each is reported, not passed over.
+MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".heic", ".heif"}
 
-Source = str | os.PathLike[str] | Frame | Ping
+Source = str | os.PathLike[str] | np.ndarray | Image | Frame | Ping
 Sources = Source | Iterable[Source]
+_SINGLE = (str, os.PathLike, np.ndarray, Image, Frame, Ping)
 OnError = Callable[[InputError], None]
 
 
@@ -50,10 +55,13 @@ def frames_and_errors(
     video or recording, and may refuse the whole file by raising.
     """
     cameras = []
-    ping_numbers = count()
-    for source in [sources] if isinstance(sources, str | os.PathLike | Frame | Ping) else sources:
+    numbers = count()
+    for source in [sources] if isinstance(sources, _SINGLE) else sources:
         if isinstance(source, Ping):
-            source = PingFrame(source, index=next(ping_numbers))
+            source = PingFrame(source, index=next(numbers))
+        elif isinstance(source, np.ndarray | Image):
+            source = as_frame(source.copy())  # a camera's driver may fill the same array again
+            source.index = next(numbers)
         if is_live(source):
             cameras.append(str(source))
             continue

@@ -100,9 +100,10 @@ def decode_frames(container: av.container.InputContainer, source: str) -> Iterat
     if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
         raise InputError(f"{source}: holds no video that can be decoded")
     stream.codec_context.thread_type = "AUTO"
-    rate = stream.guessed_rate or USUAL_RATE
+    guess = stream.guessed_rate
+    rate = Fraction(guess.numerator, guess.denominator) if guess else USUAL_RATE
     pixel_aspect = float(stream.sample_aspect_ratio or 1)
-    clock, damage = _Clock(1 / float(rate)), []
+    clock, damage = _Clock(1 / float(rate)), list[str]()
     count, orientation = 0, 1
     for picture in _pictures(container, stream, damage):
         if count == 0:

@@ -201,6 +201,15 @@ def _import_openvino() -> ModuleType:
         return importlib.import_module("openvino")
     sys.modules[converter] = None  # type: ignore[assignment]
     try:
-        return importlib.import_module("openvino")
+        openvino = importlib.import_module("openvino")
     finally:
-        sys.modules.pop(converter, None)
+        del sys.modules[converter]
+
+    def converter_on_demand(name: str) -> Any:
+        """The program around us may still want it."""
+        if name != "convert_model":
+            raise AttributeError(f"module 'openvino' has no attribute {name!r}")
+        return importlib.import_module(converter).convert_model
+
+    vars(openvino)["__getattr__"] = converter_on_demand
+    return openvino

@@ -44,7 +44,7 @@ def bundled_names() -> list[str]:
 
 def find_model(model: str | os.PathLike[str]) -> Path:
     """The file that a bundled name, a run folder or a path stands for."""
-    path = Path(model).expanduser()
+    path = Path(model)
     # A data set in ./ships must not hide the bundled model, but a run there is the user's own.
     if (path / "model.onnx").is_file():
         return path / "model.onnx"
