@@ -156,7 +156,8 @@ def run(comparison, file, root, out, full, seeds):
             log.info("%s: %s, seed %d", comparison.title, name, seed)
             here = folder(name, seed)
             if name in recipes:
-                train(data, here.path, **recipes[name] | {"seed": seed})
+                settings = recipes[name] | {"seed": seed}
+                train(data, here.path, model=settings.pop("network", None), **settings)
             else:
                 settings = {key: value for key, value in row.items() if key != "from"}
                 export_again(folder(row["from"], seed), here, data, settings)
