@@ -26,6 +26,7 @@ def to_cartesian(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """x, y and z. A sonar does not record elevation: leaving it at 0 projects onto its plane."""
     bearings, elevations = np.radians(bearings_deg), np.radians(elevations_deg)
+    ranges = np.asarray(ranges)
     level = ranges * np.cos(elevations)
     return level * np.cos(bearings), level * np.sin(bearings), ranges * np.sin(elevations)
 

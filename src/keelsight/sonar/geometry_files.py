@@ -11,6 +11,7 @@ from keelsight.sonar.geometry import Fan, Geometry, Polar, even_bearings
 
 FORMAT_VERSION = 1
 SUFFIX = ".sonar"  # JSON, under a name that labelling tools do not take for labels
+_SHAPES: dict[str, type[Geometry]] = {Fan.kind: Fan, Polar.kind: Polar}
 
 
 class Stored(NamedTuple):
@@ -61,7 +62,7 @@ def _read_own(path: Path, size: tuple[int, int]) -> Stored:
                 f"{path}: geometry format {content['format']} is newer than this keelsight reads "
                 f"({FORMAT_VERSION}); upgrade keelsight"
             )
-        shape = {Fan.kind: Fan, Polar.kind: Polar}[content["kind"]]
+        shape = _SHAPES[content["kind"]]
         values = {field.name: content[field.name] for field in fields(shape)}
         geometry = shape(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
         width, height = geometry.size

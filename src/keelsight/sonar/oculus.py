@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -105,7 +105,7 @@ def parse_message(message: bytes) -> Ping | None:
 
     (frequency,) = struct.unpack_from("<d", message, at.frequency)
     (sound_speed,) = struct.unpack_from("<d", message, at.sound_speed)
-    motion = {}
+    motion: dict[str, Any] = {}
     if version == 2:
         *angles, uptime = struct.unpack_from("<3d8xd", message, 121)
         motion = {"time": plausible(uptime, 0, 1e9), **attitude(*angles)}
