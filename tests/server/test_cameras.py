@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import threading
 
 from keelsight.jobs.watch import Watch
 from keelsight.server.journal import Journal
@@ -115,6 +116,16 @@ def test_a_fault_in_processing_is_not_hidden_behind_the_last_result(detector, mo
             patch.setattr(Watch, "step", lambda *_: 1 / 0)
             assert "cannot be processed" in view_when(client, "offline")["reason"]
         view_when(client, "online")
+
+
+def test_a_stuck_watch_is_not_hidden_behind_the_last_result(detector, monkeypatch):
+    with http_server(mjpeg(Deck())) as url, serving(detector, [(url, None)]) as client:
+        view_when(client, "online")
+        released = threading.Event()
+        monkeypatch.setattr("keelsight.server.cameras._STALE_S", 0.3)
+        monkeypatch.setattr(Watch, "step", lambda *_: released.wait(20))
+        assert view_when(client, "offline")["reason"] == "no new result"
+        released.set()
 
 
 def test_the_journal_forgets_old_messages_but_not_those_that_stand():

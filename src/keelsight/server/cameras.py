@@ -22,6 +22,8 @@ from keelsight.server.scenes import SceneFile
 log = logging.getLogger("keelsight")
 
 _RESULTS_KEPT = 50
+_STALE_S = 10.0
+_CONNECTING = "connecting"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,13 @@ class _Sight:
     frame: LiveFrame | None = None
     record: dict[str, Any] | None = None
     previews: dict[int, str] = field(default_factory=dict)
+
+    def checked(self) -> _Sight:
+        """A thread that is stuck cannot say so itself."""
+        if self.frame and time.monotonic() - self.frame.arrived > _STALE_S:
+            since = self.frame.status.fields()["utc"]
+            return _Sight("offline", "no new result", since, self.active)
+        return self
 
 
 class Camera(threading.Thread):
@@ -58,12 +67,12 @@ class Camera(threading.Thread):
         self._drawing = threading.Lock()
         self._closing = False
         self._sight = _Sight("", None, "", {})
-        self._status = CameraStatus(self.name, "offline", "connecting", 0, 0.0, time.time())
+        self._status = CameraStatus(self.name, "offline", _CONNECTING, 0, 0.0, time.time())
         self._go_offline(self._status)
 
     @property
     def state(self) -> str:
-        return self._sight.state
+        return self._sight.checked().state
 
     def set_scene(self, scene: SceneFile) -> None:
         """It applies from the next frame. One drawn on a picture of another shape raises."""
@@ -74,7 +83,7 @@ class Camera(threading.Thread):
         log.info("%s has a new scene, until the server stops", printable(self.name))
 
     def view(self, side: int = 0) -> dict[str, Any]:
-        sight, scene = self._sight, self.scene
+        sight, scene = self._sight.checked(), self.scene
         view = {
             **self._identity(),
             "state": sight.state,
@@ -159,7 +168,8 @@ class Camera(threading.Thread):
         before, now = self._sight, datetime.now(UTC).isoformat(timespec="milliseconds")
         since = before.since if state == before.state else now
         self._sight = _Sight(state, reason, since, before.active, frame, record)
-        if (state, reason) != (before.state, before.reason):
+        still_offline = state == before.state == "offline" and before.reason != _CONNECTING
+        if (state, reason) != (before.state, before.reason) and not still_offline:
             change = {"utc": now, "state": state, "reason": reason}
             self._events.add({"type": "camera", **self._identity(), **change}, self.number)
 

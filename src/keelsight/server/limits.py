@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ class LimitGuard:
 
     def __init__(self, app: ASGIApp, limits: Limits) -> None:
         self._app, self._limits = app, limits
-        self._inside: Counter[str] = Counter()
+        self._queues: defaultdict[str, set[object]] = defaultdict(set)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -44,7 +44,8 @@ class LimitGuard:
         queue, places, most_bytes = self._queue_for(scope["path"].rstrip("/"))
         if int(Headers(scope=scope).get("content-length", 0)) > most_bytes:
             return await refuse(413, _too_large(most_bytes))(scope, receive, send)
-        if self._inside[queue] >= places:
+        inside, ticket = self._queues[queue], object()
+        if len(inside) >= places:
             detail = f"busy: {places} {queue} are in hand; try again shortly"
             wait = "10" if queue == "files" else "1"
             return await refuse(503, detail, {"Retry-After": wait})(scope, receive, send)
@@ -52,13 +53,15 @@ class LimitGuard:
         async def send_in_time(message: Message) -> None:
             async with asyncio.timeout(self._limits.patience_s):
                 await send(message)
+            if message["type"] == "http.response.body" and not message.get("more_body"):
+                inside.discard(ticket)  # the client's next request may come before we have tidied
 
-        self._inside[queue] += 1
+        inside.add(ticket)
         try:
             with suppress(TimeoutError):
                 await self._app(scope, self._metered(receive, most_bytes), send_in_time)
         finally:
-            self._inside[queue] -= 1
+            inside.discard(ticket)
 
     def _queue_for(self, path: str) -> tuple[str, int, int]:
         limits = self._limits

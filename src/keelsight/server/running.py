@@ -1,5 +1,6 @@
 """Starting the server, and stopping it promptly."""
 
+import asyncio
 import gc
 import logging
 import os
@@ -26,6 +27,7 @@ from keelsight.server.scenes import SceneFile
 log = logging.getLogger("keelsight")
 
 NO_SCENE = "-"
+_GRACE_S = 2.0
 
 
 class Server(uvicorn.Server):
@@ -39,7 +41,6 @@ class Server(uvicorn.Server):
             server_header=False,
             proxy_headers=False,
             ws="none",
-            timeout_graceful_shutdown=3,
         )
         super().__init__(config)
         self._end_streams = app.state.end_streams
@@ -54,7 +55,13 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._end_streams()
+        asyncio.get_running_loop().call_later(_GRACE_S, self._hang_up)
         await super().shutdown(sockets)
+
+    def _hang_up(self) -> None:
+        """A request whose client is gone tidies up and ends; a cancelled one prints a traceback."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def serve(

@@ -57,7 +57,8 @@ def read_upload(file: BinaryIO, name: str, limits: Limits) -> Generator[Frame, N
 
 
 def _video(file: BinaryIO, name: str, limits: Limits) -> Generator[Frame, None, None]:
-    bound = {"max_pixels": str(limits.frame_pixels)}
+    # This caps the decoder's memory. It is looser than our own check, whose message is clearer.
+    bound = {"max_pixels": str(2 * limits.frame_pixels)}
     options = {"format_whitelist": _SELF_CONTAINED, "protocol_whitelist": "none", **bound}
     try:
         container = av.open(file, "r", options=options)

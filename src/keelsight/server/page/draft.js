@@ -49,7 +49,9 @@ export function sceneText({ picture, view, camera, zones, points, rules }) {
     const condition = rule.zone
       ? { enters: quoted(rule.zone.name) }
       : { within_m: rule.within_m, of: names(rule.of), moving_mps: rule.moving_mps };
-    const lines = pairs({ name: rule.name && quoted(rule.name), class: names(rule.class), ...condition });
+    // Unnamed, a rule is called after all of its classes, which is too long for an alarm.
+    const name = rule.name || (rule.drawn && rule.class.length > 2 && `object in ${rule.zone.name}`);
+    const lines = pairs({ name: name && quoted(name), class: names(rule.class), ...condition });
     return lines.map((line, place) => (place ? "  " : "- ") + line);
   };
   return [

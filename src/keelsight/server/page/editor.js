@@ -74,7 +74,7 @@ export function startEditor(model) {
     const zone = { name: `zone ${number}`, corners: sketch };
     sketch = [];
     draft.zones.push(zone);
-    draft.rules.push({ class: usualClasses(), zone });
+    draft.rules.push({ class: usualClasses(), zone, drawn: true });
     rebuilt();
   }
 

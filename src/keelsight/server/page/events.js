@@ -48,7 +48,7 @@ function note(event) {
   if (event.type === "camera" && event.reason === "connecting") {
     // The server has started, and knows nothing of the events of an earlier run.
     const unfinished = [...openRows.keys()].filter((key) => key.startsWith(`${event.camera}/`));
-    for (const key of unfinished) closeRow(key, "lost", "The server was restarted: no all-clear");
+    for (const key of unfinished) closeRow(key, "lost", "The server was restarted. Not an all-clear.");
   } else if (event.type === "camera") {
     addRow(event.state, event.utc, `${camera} ${event.state}`, event.reason);
     if (event.state !== "online") sound();
@@ -60,7 +60,7 @@ function note(event) {
     }
     if (event.state === "begin") return sound();
     const end = `${clockTime(event.utc)}, after ${Math.round(event.time - event.since)} s`;
-    closeRow(key, event.reason, event.reason === "lost" ? `Track lost at ${end}: no all-clear` : `Cleared at ${end}`);
+    closeRow(key, event.reason, event.reason === "lost" ? `Lost at ${end}. Not an all-clear.` : `Cleared at ${end}`);
   }
 }
 

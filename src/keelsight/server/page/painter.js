@@ -2,6 +2,7 @@ export const ALARM = "#ff3b45";
 export const ZONE = "#ffffff";
 
 const TAG_HEIGHT = 19;
+const FONT = `600 13px ${getComputedStyle(document.body).fontFamily}`;
 
 /** Draws on a picture in the pixels of `size`, with lines and text that keep their size on screen. */
 export class Painter {
@@ -16,7 +17,7 @@ export class Painter {
     this.pen = canvas.getContext("2d");
     this.pen.scale(devicePixelRatio, devicePixelRatio);
     this.pen.drawImage(picture, 0, 0, this.width, this.height);
-    Object.assign(this.pen, { font: "600 13px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round" });
+    Object.assign(this.pen, { font: FONT, textBaseline: "middle", lineJoin: "round" });
   }
 
   at([x, y]) {
