@@ -6,6 +6,7 @@ from lxml import etree
 from PIL import Image
 
 import keelsight
+from keelsight.jobs import refinding
 from keelsight.media.images import ImageFrame
 from keelsight.media.sonar import SonarSetup, with_geometry
 from tests.helpers import blob_model, blob_picture, write_video
@@ -62,6 +63,27 @@ def test_rare_views_are_picked_and_a_second_round_adds_others(cli, tmp_path):
     for index in picked(data):
         saved = np.asarray(Image.open(data / f"berth_frame{index:06d}.jpg"), int)
         assert np.abs(saved - view(views[index])).mean() < 5
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".h264"])
+def test_a_long_video_gives_the_same_frames_by_seeking(cli, tmp_path, monkeypatch, suffix):
+    def short_groups(stream):
+        stream.codec_context.gop_size = 10
+
+    pictures = [view(number // 9, number) for number in range(45)]
+    video = write_video(tmp_path / f"a{suffix}", pictures, prepare=short_groups)
+    cli("label", video, "--out", tmp_path / "read", "--count", 4)
+    monkeypatch.setattr(refinding, "_FRAMES_PER_SEEK", 1)
+    if suffix in (".mp4", ".mkv"):  # these have an index, so no second reading is needed
+        find = refinding.find_again
+        monkeypatch.setattr("keelsight.jobs.label.find_again", lambda *a: find(*a[:2], None))
+    cli("label", video, "--out", tmp_path / "sought", "--count", 4)
+    read, sought = (
+        {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+        for name in ("read", "sought")
+    )
+    assert len(read) == 8
+    assert sought == read
 
 
 def test_no_frame_is_picked_twice(cli, tmp_path):

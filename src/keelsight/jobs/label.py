@@ -1,6 +1,6 @@
 """``keelsight label``: footage to a few frames with draft boxes.
 
-The footage is read twice, to choose and then to save, so that no frame is held in memory.
+No frame is held in memory: those that are picked are read again.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from keelsight.datasets import picking
 from keelsight.datasets.dataset import Sample
 from keelsight.datasets.drafts import DraftFolder, frame_stem
 from keelsight.datasets.formats.voc import write_voc_file
+from keelsight.jobs.refinding import Mark, find_again
 from keelsight.jobs.sonar import save_frame
 from keelsight.media.addresses import is_live, public_name
 from keelsight.media.frame import Frame
@@ -84,7 +85,11 @@ def label(
             candidates.doubts[frame.source, frame.index] = picking.doubt(found, detector.thresholds)
 
     known = np.array([look for _, look in present], np.float32)
-    picked = _read_again(candidates.pick(known), upside_down)
+    picked = (
+        frame
+        for source, marks in candidates.pick(known).items()
+        for frame in find_again(Path(source), marks, lambda path: _read([path], upside_down))
+    )
     if detector is None:
         drafts: Iterable = ((frame, Detections.empty(())) for frame in picked)
     else:
@@ -104,7 +109,7 @@ class _Candidates:
         self, count: int, present: dict[str, np.ndarray], on_frame: Callable[[Frame], None]
     ) -> None:
         self._count, self._present, self._on_frame = count, present, on_frame
-        self._keys: list[tuple[str, int]] = []
+        self._keys: list[tuple[str, int, float | None]] = []
         self._looks = array("f")
         self.doubts: dict[tuple[str, int], float | None] = {}  # None: the model refused it
         self.seen = 0
@@ -126,20 +131,21 @@ class _Candidates:
             )
             # The spare ones let a short clip give as many frames as were asked for.
             if fresh or len(self._keys) < _SPARE_PER_PICK * self._count:
-                self._keys.append((frame.source, frame.index))
+                self._keys.append((frame.source, frame.index, frame.time))
                 self._looks.frombytes(look.astype(np.float32).tobytes())
             if fresh:
                 source, until, last_look = frame.source, (frame.time or 0) + _SAME_MOMENT_S, look
                 self.doubts[frame.source, frame.index] = None
                 yield frame
 
-    def pick(self, known: np.ndarray) -> dict[str, set[int]]:
+    def pick(self, known: np.ndarray) -> dict[str, list[Mark]]:
         looks = np.frombuffer(self._looks, np.float32).reshape(-1, picking.LOOK_LENGTH)
-        doubts = np.array([self.doubts.get(key, 0.0) for key in self._keys], float)
+        doubts = np.array([self.doubts.get(key[:2], 0.0) for key in self._keys], float)
         usable = np.flatnonzero(~np.isnan(doubts))
-        wanted = defaultdict(set)
+        wanted = defaultdict(list)
         for row in sorted(usable[picking.pick(looks[usable], doubts[usable], known, self._count)]):
-            wanted[self._keys[row][0]].add(self._keys[row][1])
+            source, index, time = self._keys[row]
+            wanted[source].append(Mark(index, time, looks[row]))
         return wanted
 
 
@@ -149,17 +155,6 @@ def _read(
     setup = SonarSetup(upside_down=upside_down)
     for item in frames_and_errors(inputs, admit):
         yield with_geometry(item, setup) if isinstance(item, PingFrame) else item
-
-
-def _read_again(wanted: dict[str, set[int]], upside_down: bool) -> Iterator[Frame]:
-    for source, indexes in wanted.items():
-        last = max(indexes)
-        # Damage was reported on the first reading.
-        for item in _read([Path(source)], upside_down):
-            if isinstance(item, Frame) and item.index in indexes:
-                yield item
-                if item.index == last:
-                    break
 
 
 def _with_looks(
