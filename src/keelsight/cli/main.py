@@ -18,9 +18,14 @@ COMMANDS = {
     "check": "data",
     "convert": "data",
     "split": "data",
+    "label": "label",
+    "accept": "label",
     "anchors": "anchors",
+    "augment": "inspect",
+    "features": "inspect",
     "sonar": "sonar",
     "export": "train",
+    "serve": "serve",
     "models": "models",
 }
 _FUNCTIONS = {"eval": "evaluate"}

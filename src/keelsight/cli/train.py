@@ -10,28 +10,32 @@ from keelsight.cli.data import ClassOption, parse_classes
 from keelsight.nets.table import NETWORKS
 
 Size = Annotated[int | None, Option(metavar="N", help="The input's longer side, in pixels.")]
+Net = Annotated[str | None, Option(metavar="NET", help=f"{', '.join(NETWORKS)}.")]
+Seed = Annotated[int | None, Option(metavar="N", help="0 unless given.")]
+RecipeFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A YAML file of settings; flags override it.")
+]
+Tiled = Annotated[
+    bool | None,
+    Option(help="Search large pictures in tiles. Unless given, only if small objects need it."),
+]
 
 
 def train(
     data: Annotated[Path, Argument(help="A folder, a data.yaml or a COCO file.")],
     out: Annotated[Path, Option(metavar="RUN", help="The folder for this run.")],
-    model: Annotated[str | None, Option(metavar="NET", help=f"{', '.join(NETWORKS)}.")] = None,
+    model: Net = None,
     size: Size = None,
     epochs: Annotated[float | None, Option(metavar="N", help="Passes over the data.")] = None,
     minutes: Annotated[float | None, Option(metavar="M", help="Train for this long.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="0 unless given.")] = None,
+    seed: Seed = None,
     start: Annotated[
         str | None,
         Option(metavar="WEIGHTS", help="Start from a run folder, ships, imagenet or nothing."),
     ] = None,
     classes: ClassOption = None,
-    recipe: Annotated[
-        Path | None, Option(metavar="FILE", help="A YAML file of settings; flags override it.")
-    ] = None,
-    tiled: Annotated[
-        bool | None,
-        Option(help="Search large pictures in tiles. Unless given, only if small objects need it."),
-    ] = None,
+    recipe: RecipeFile = None,
+    tiled: Tiled = None,
 ) -> None:
     """Train a detector on labelled pictures. The same command resumes a run."""
     print(

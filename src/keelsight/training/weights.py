@@ -68,21 +68,22 @@ def starting_network(plan: Plan) -> tuple[Network, ModelInfo | None]:
         raise UsageError(f"options: {error}") from None
     if recipe.start in ("imagenet", "nothing"):
         return network, None
-    source = Trained.load(find_weights(recipe.start))
+    source = Trained.load(find_weights(recipe.start, "imagenet", "nothing"))
     if type(source.network) is not type(network) and source.info.network != recipe.network:
         raise UsageError(f"{recipe.start}: holds {source.info.network}, not {recipe.network}")
     _carry_over(source, network, plan.classes)
     return network, source.info
 
 
-def find_weights(start: str) -> Path:
+def find_weights(start: str, *other_names: str) -> Path:
+    """``other_names`` are what else the caller would have taken, for the message."""
     bundled = {path.stem: path for path in BUNDLED.glob("*.safetensors")}
     if start in bundled:
         return bundled[start]
     for path in (Path(start) / "weights.safetensors", Path(start)):
         if path.is_file():
             return path
-    names = ", ".join([*bundled, "imagenet", "nothing"])
+    names = ", ".join([*bundled, *other_names])
     raise InputError(f"{start}: no such weights; give a finished run's folder, or one of {names}")
 
 
