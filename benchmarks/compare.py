@@ -47,7 +47,7 @@ from keelsight.scoring.coco import SIZES
 from keelsight.scoring.evaluation import side_by_side
 from keelsight.scoring.scores import CROWDING
 from keelsight.scoring.voc import voc_ap
-from keelsight.training.recipe import make_recipe
+from keelsight.training.recipe import LENGTHS, make_recipe
 from keelsight.training.run_folder import RunFolder
 from keelsight.training.runs import export, train
 
@@ -94,8 +94,8 @@ def row_settings(comparison, file, row, full):
     )
     settings = {}
     for layer in (comparison.common, stored, own, {} if full else comparison.reduction):
-        if layer.keys() & {"epochs", "minutes"}:
-            settings |= {"epochs": None, "minutes": None}
+        if layer.keys() & LENGTHS:
+            settings |= dict.fromkeys(LENGTHS)
         for name, value in layer.items():
             merges = isinstance(value, dict)
             settings[name] = {**settings.get(name, {}), **value} if merges else value
@@ -120,7 +120,16 @@ def write_training_copy(dataset, out):
 
 def has_its_start(settings):
     recipe = make_recipe(None, **settings)
-    return recipe.start != "imagenet" or entry(recipe.network).can_be_pretrained(**recipe.options)
+    if recipe.start != "imagenet":
+        return True
+    network = entry(recipe.network)
+    if not network.can_be_pretrained(**recipe.options):
+        return False
+    try:
+        network.build(classes=1, channels=3, pretrained=True)
+    except InputError:
+        return False
+    return True
 
 
 def export_again(source, folder, data, settings):
@@ -148,9 +157,10 @@ def run(comparison, file, root, out, full, seeds):
 
     scored, unrun = {}, {}
     for name, row in comparison.rows.items():
+        trained = folder(name, seeds - 1).weights.exists()
         if row.get("from") in unrun:
             unrun[name] = f"it needs the weights of {row['from']}"
-        elif name in recipes and not has_its_start(recipes[name]):
+        elif name in recipes and not (trained or has_its_start(recipes[name])):
             unrun[name] = "its ImageNet weights cannot be had, and a bare start would be unfair"
         for seed in range(0 if name in unrun else seeds):
             log.info("%s: %s, seed %d", comparison.title, name, seed)

@@ -19,7 +19,8 @@ class Entry:
     """``builder`` is ``module.name`` in this folder, and ``options`` are its keyword arguments.
 
     ``recipe`` holds what this network's training changes in the default recipe. ``anchored`` says
-    that it takes nine ``anchors``. ``with_points`` is the builder for a sonar's point map.
+    that it takes nine ``anchors``, and ``anchor_grid`` that they are three scales by three ratios.
+    ``with_points`` is the builder for a sonar's point map.
     """
 
     summary: str
@@ -29,6 +30,7 @@ class Entry:
     fit: Literal["pad", "stretch"] = "pad"
     stride: int = 32
     anchored: bool = False
+    anchor_grid: bool = False
     with_points: str | None = None
 
     def build(self, classes: int, channels: int, pretrained: bool, **options: Any) -> Network:
@@ -53,6 +55,11 @@ def _imported(builder: str) -> Any:
 
 _YOLO = {"size": 416, "rate": 2e-3, "suppression": "hard"}
 _YOLO_BASE = {**_YOLO, "balance": 0, "augmentation": {"mosaic": 0}}
+# Muon would spend most of a step on layers 4096 wide. VGG16 has no norms, and bears a lower rate.
+_ON_RESNET = {"optimiser": "adam", "rate": 4e-4, "backbone_rate": 0.25, "batch": 4}
+_ON_VGG = {**_ON_RESNET, "rate": 2e-4, "backbone_rate": 0.15}
+_RCNN = {"batch": 2, "anchors": "fitted", "suppression": "hard"}
+_SSD = {**_ON_VGG, "batch": 8, "tiled": False, "suppression": "hard"}
 
 
 NETWORKS = {
@@ -85,6 +92,39 @@ NETWORKS = {
         recipe={**_YOLO_BASE, "anchors": "fitted", "points": "map"},
         anchored=True,
         with_points="yolo.YoloV3F",
+    ),
+    "faster-rcnn-ship": Entry(
+        "Faster R-CNN on ResNet-50, with a normalised 4096-4096 head, for ships",
+        "faster_rcnn.ShipRcnn",
+        recipe=_ON_RESNET | _RCNN,
+        anchored=True,
+        anchor_grid=True,
+    ),
+    "faster-rcnn-vgg16": Entry(
+        "a baseline: the original Faster R-CNN",
+        "faster_rcnn.VggRcnn",
+        recipe=_ON_VGG | _RCNN,
+        anchored=True,
+        anchor_grid=True,
+    ),
+    "ssd300": Entry(
+        "a baseline: SSD on VGG16, at 300 px",
+        "ssd.Ssd300",
+        recipe={**_SSD, "size": 300},
+        fit="stretch",
+        stride=1,
+    ),
+    "ssd512": Entry(
+        "a baseline: SSD on VGG16, at 512 px",
+        "ssd.Ssd512",
+        recipe={**_SSD, "size": 512},
+        fit="stretch",
+        stride=1,
+    ),
+    "retinanet": Entry(
+        "a baseline: ResNet-50, a feature pyramid and focal loss",
+        "retinanet.RetinaNet",
+        recipe={**_ON_RESNET, "suppression": "hard"},
     ),
 }
 

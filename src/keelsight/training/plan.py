@@ -24,6 +24,7 @@ SIZES = (320, 1280)
 MIN_WINDOW = 256
 EPOCHS = 60
 STEPS = (1000, 12000)
+THIRDS = (1 / 6, 1 / 2, 5 / 6)
 Item = TypeVar("Item")
 
 
@@ -109,10 +110,10 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     # Batch norm needs more than one cell at the coarsest level.
     width, height = (_round_up(max(side, 64), stride) for side in window)
     steps_per_epoch = len(samples) * max(1, usual.prod() / (width * height)) / recipe.batch
-    steps = None
+    steps = recipe.steps
     if recipe.epochs:
         steps = math.ceil(recipe.epochs * steps_per_epoch)
-    elif not recipe.minutes:
+    elif not steps and not recipe.minutes:
         steps = int(np.clip(EPOCHS * steps_per_epoch, *STEPS))
     kind = picture_kind([sample.path for sample in samples])
     grey = all(_is_grey(sample) for sample in spread(samples, 200))
@@ -124,7 +125,8 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     channels = 1 if grey else 3
     fitted = {}
     if recipe.anchors == "fitted" and "anchors" not in recipe.options:
-        fitted["anchors"] = _anchors_for(_object_sides(samples, seen), recipe.seed)
+        sides, on_grid = _object_sides(samples, seen), entry(recipe.network).anchor_grid
+        fitted["anchors"] = _anchor_grid(sides) if on_grid else _anchors_for(sides, recipe.seed)
     return Plan(
         recipe, dataset.classes, kind, channels, size, (width, height), augmentation,
         steps_per_epoch, steps, tiled, fitted,
@@ -140,7 +142,9 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
 def _check_parts(recipe: Recipe) -> None:
     name, network = recipe.network, entry(recipe.network)
     if recipe.anchors == "fitted" and not network.anchored:
-        raise UsageError(f"anchors: this setting is for the yolov3 networks, not {name}")
+        raise UsageError(
+            f"anchors: this setting is for the yolov3 and faster-rcnn networks, not {name}"
+        )
     if recipe.points == "none":
         if network.with_points == network.builder:
             raise UsageError(f"points: {name} needs map or mask; without them it is yolov3")
@@ -165,6 +169,13 @@ def _anchors_for(sides: np.ndarray, seed: int) -> list[list[float]]:
         # Too few sizes to cluster, but zooming shows the network these others too.
         sides = np.concatenate([sides * zoom for zoom in np.geomspace(2 / 3, 3 / 2, count)])
     return stable_anchors(sides, count, seed).sizes.round(2).clip(min=1).tolist()
+
+
+def _anchor_grid(sides: np.ndarray) -> list[list[float]]:
+    """Three scales by three ratios, each the median of a third of the objects."""
+    width, height = sides.clip(min=1).T
+    scales, ratios = np.quantile(np.sqrt([width * height, width / height]), THIRDS, axis=1).T
+    return np.round([(s * r, s / r) for s in scales for r in ratios], 2).tolist()
 
 
 def _size_for(samples: Sequence[Sample]) -> float:

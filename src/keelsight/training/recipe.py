@@ -19,6 +19,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 SuppressionName = Literal["hard", "soft", "adaptive"]
+LENGTHS = ("epochs", "minutes", "steps")
 _STRICT = ConfigDict(extra="forbid")
 
 
@@ -48,6 +49,7 @@ class Recipe:
     size: Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)] | None = None
     epochs: Positive | None = None
     minutes: Positive | None = None
+    steps: Annotated[int, Field(ge=1)] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     batch: Annotated[int, Field(ge=1)] = 16
     optimiser: Literal["muon", "adam", "sgd"] = "muon"
@@ -71,11 +73,11 @@ def make_recipe(file: Path | None, **settings: Any) -> Recipe:
     """The network's own recipe, changed by the file, changed by the settings that are not None."""
     given = {name: value for name, value in settings.items() if value is not None}
     asked = _read(file) if file else {}
-    if given.keys() & {"epochs", "minutes"}:
-        asked.update(epochs=None, minutes=None)
+    if given.keys() & LENGTHS:
+        asked.update(dict.fromkeys(LENGTHS))
     asked.update(given)
-    if asked.get("epochs") and asked.get("minutes"):
-        raise UsageError("give epochs or minutes, not both")
+    if len(lengths := [name for name in LENGTHS if asked.get(name)]) > 1:
+        raise UsageError(f"give {lengths[0]} or {lengths[1]}, not both")
     defaults = entry(str(asked.get("network", Recipe.network))).recipe
     if isinstance(asked.get("augmentation"), dict):
         asked["augmentation"] = {**defaults.get("augmentation", {}), **asked["augmentation"]}
