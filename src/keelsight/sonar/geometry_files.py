@@ -64,7 +64,8 @@ def _read_own(path: Path, size: tuple[int, int]) -> Stored:
             )
         shape = _SHAPES[content["kind"]]
         values = {field.name: content[field.name] for field in fields(shape)}
-        geometry = shape(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
+        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+        geometry = shape(**values)
         width, height = geometry.size
         if abs(size[0] / width - size[1] / height) > 2 / min(width, height):
             raise InputError(
