@@ -17,7 +17,10 @@ RecipeFile = Annotated[
 ]
 Tiled = Annotated[
     bool | None,
-    Option(help="Search large pictures in tiles. Unless given, only if small objects need it."),
+    Option(
+        "--tiles/--no-tiles",
+        help="Search large pictures in tiles. Unless given, only if small objects need it.",
+    ),
 ]
 
 

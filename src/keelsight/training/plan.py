@@ -72,7 +72,7 @@ class Plan:
         if self.tiled and self.recipe.tiled is None:
             yield (
                 f"the objects are too small at {self.size} px, so this model will search large "
-                "pictures in tiles, which takes longer; --no-tiled turns that off"
+                "pictures in tiles, which takes longer; --no-tiles turns that off"
             )
         if self.recipe.points != "none" and self.input_kind == "camera":
             yield "these pictures show no sonar geometry, so their points take them as polar frames"
