@@ -199,7 +199,7 @@ def watch_memory(port: int, process: psutil.Process, frames: int) -> None:
                 with closing(HTTPConnection("127.0.0.1", port)) as line:
                     line.request("GET", f"/v1/cameras/{camera}?picture=640")
                     line.getresponse().read()
-            if count % (frames // 10) == 0:
+            if count % (frames // 20) == 0:
                 print(f"{count:>7,} frames: {process.memory_info().rss / 1e6:.1f} MB", flush=True)
 
     with ThreadPoolExecutor(CAMERAS) as pool:

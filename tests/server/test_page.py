@@ -69,11 +69,14 @@ def downloaded(page, button, folder):
     return path
 
 
-def click_pixels(page, pixels, size=(128, 96)):
-    canvas = page.locator("#scene-canvas")
-    box = canvas.bounding_box()
-    for x, y in pixels:
-        canvas.click(position={"x": x / size[0] * box["width"], "y": y / size[1] * box["height"]})
+def on_screen(page, pixel):
+    box = page.locator("#scene-canvas").bounding_box()
+    return box["x"] + pixel[0] / 128 * box["width"], box["y"] + pixel[1] / 96 * box["height"]
+
+
+def click_pixels(page, pixels):
+    for pixel in pixels:
+        page.mouse.click(*on_screen(page, pixel))
 
 
 def test_a_picture_and_a_video_are_shown_and_the_slider_filters(browser, tmp_path):
@@ -172,6 +175,10 @@ def test_a_scene_is_drawn_by_clicking_then_downloaded_and_applied(browser, detec
         page.get_by_role("button", name="Edit scene").click()
         expect(page.get_by_label("Zone name")).to_have_value("lane")
         click_pixels(page, [*corners, corners[0]])
+        page.mouse.down()  # on the first corner, where the last click was
+        page.mouse.move(*on_screen(page, (4, 14)))
+        page.mouse.up()
+        corners[0] = (4, 14)
         page.get_by_label("Zone name").last.fill('no: "Å" #1')
         page.get_by_role("button", name="Mark plane points").click()
         click_pixels(page, marks)
@@ -195,3 +202,11 @@ def test_a_scene_is_drawn_by_clicking_then_downloaded_and_applied(browser, detec
         page.get_by_role("button", name="Apply to camera").click()
         expect(page.locator("#banner")).to_contain_text('in no: "Å" #1')
         assert client.get("/v1/cameras/1/scene").content == path.read_bytes()
+
+        page.locator("#zones").get_by_role("button", name="Remove").last.click()
+        expect(page.get_by_label("Rule name")).to_have_count(2)
+        (tmp_path / "saved.yaml").write_text(path.read_text("utf-8"), "utf-16", newline="\r\n")
+        page.locator("#scene-upload").set_input_files(tmp_path / "saved.yaml")
+        expect(page.get_by_label("Rule name")).to_have_count(3)
+        again = downloaded(page, "Download scene file", tmp_path / "again")
+        assert again.read_bytes() == path.read_bytes()

@@ -117,7 +117,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such address"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise UsageError(
             f"cannot listen on {hide_login(host)} port {port}: {cause.lower()}; "
             "choose another --port or --host"

@@ -1,6 +1,6 @@
 // A dropped file. It is examined once at a low threshold, so that the slider needs no server.
 
-import { call, causeOf, jpegOf, linesOf } from "./api.js";
+import { Refusal, call, causeOf, jpegOf, linesOf } from "./api.js";
 import { $, counted, download, element, sleep } from "./dom.js";
 import { Painter, measurements } from "./painter.js";
 
@@ -58,11 +58,6 @@ export function startReview(model, edit) {
     $("file-name").textContent = file.name;
     $("drop").classList.remove("used");
     show();
-    const limit = model.limits.file_bytes;
-    if (file.size > limit) {
-      $("file-problem").textContent = `${file.name}: over the limit of ${limit / 1e6} MB; use keelsight detect on it`;
-      return;
-    }
     const invitation = $("drop").firstElementChild;
     invitation.textContent = `Examining ${file.name}…`;
     try {
@@ -77,6 +72,8 @@ export function startReview(model, edit) {
   }
 
   async function receive(file, signal) {
+    const limit = model.limits.file_bytes;
+    if (file.size > limit) throw new Refusal(413, `${file.name}: over the limit of ${limit / 1e6} MB; use keelsight detect`);
     const body = new FormData();
     body.append("file", file);
     const side = file.type.startsWith("image/") ? 1920 : 1024;
