@@ -73,7 +73,7 @@ class Contact:
         if not self.fixes:
             return self.latest[1] if self.latest else None
         x, y, z = self.centre
-        longitude, latitude, _ = _to_metres().transform(x, y, z, direction="INVERSE")
+        longitude, latitude, _ = _to_metres().transform(x, y, zz=z, direction="INVERSE")
         return latitude, longitude
 
     @property
