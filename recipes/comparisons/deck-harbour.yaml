@@ -1,0 +1,41 @@
+# python benchmarks/compare.py ../shared/data recipes/comparisons/deck-harbour.yaml
+# The deck paper's ablation, trained on crops and scored in tiles. Not yet run.
+title: Enhanced YOLOv3 on harbour webcams
+data: harbour
+common: {size: 416, tiled: true, epochs: 50}
+rows:
+  yolov3: &base
+    recipe: ../yolov3-deck.yaml
+    network: yolov3
+    augmentation: {mosaic: 0, occlusion: 0}
+    balance: 0
+    anchors: published
+    suppression: hard
+  with mosaic:
+    <<: *base
+    augmentation: {mosaic: 1, occlusion: 0.5}
+    balance: 0.5
+  with fitted anchors:
+    <<: *base
+    anchors: fitted
+  with fixed Soft-NMS: {from: yolov3, suppression: soft}
+  with adaptive Soft-NMS: {from: yolov3, suppression: adaptive}
+  yolov3-deck: {recipe: ../yolov3-deck.yaml}
+  faster-rcnn-ship: {network: faster-rcnn-ship}
+  keel-n: {network: keel-n, start: imagenet, suppression: hard}
+  keel-n with the deck mosaic:
+    network: keel-n
+    start: imagenet
+    suppression: hard
+    augmentation: {mosaic: 1, occlusion: 0.5}
+  keel-n with adaptive Soft-NMS: {from: keel-n, suppression: adaptive}
+reduction:
+  options: {width: 0.25}
+  epochs: 7
+  # No ImageNet weights fit that width, and the paper's rate is for a network that has them.
+  start: nothing
+  optimiser: muon
+  schedule: linear
+  rate: 0.002
+  backbone_rate: 1
+  weight_decay: 0.05
