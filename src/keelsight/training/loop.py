@@ -53,8 +53,7 @@ def fit(
 ) -> None:
     """Train on from ``progress`` to the end. Only the leader calls ``validate`` and ``save``."""
     rows = slice(team.rank, None, team.size)
-    saved = time.monotonic()
-    started = saved - progress.seconds
+    started, due = time.monotonic() - progress.seconds, time.monotonic() + CHECKPOINT_SECONDS
     done = progress.done(plan)
     with ThreadPoolExecutor(1) as loader, _bar(team) as bar:
         task = bar.add_task("training", total=1, completed=done)
@@ -76,9 +75,10 @@ def fit(
             if _passes(before, done, RECORDS):
                 scored = _passes(before, done, RECORDS // SCORE_EVERY)
                 _record(progress, plan, validate() if scored else None, bar.console)
-            if done >= 1 or time.monotonic() - saved > CHECKPOINT_SECONDS:
+            if (now := time.monotonic()) > due or done >= 1:
                 save()
-                saved = time.monotonic()
+                # A large network takes seconds to save, so it waits as many times longer.
+                due = time.monotonic() + CHECKPOINT_SECONDS * max(time.monotonic() - now, 1)
 
 
 def _passes(before: float, done: float, marks: int) -> bool:

@@ -100,8 +100,10 @@ def _carry_over(source: Trained, network: Network, classes: Sequence[str]) -> No
     for name, weight in network.state_dict().items():
         if name.endswith("point_weight") and name not in old_weights:
             continue  # a camera's model has no filters for a point map
+        if name not in old_weights:
+            raise UsageError(f"start: it has no {name}; use the options that it was built with")
         layer, old = name.rpartition(".")[0], old_weights[name]
-        if layer in new_rows:
+        if layer in new_rows and old.shape[1:] == weight.shape[1:]:
             was, now = torch.tensor(old_rows[layer]), torch.tensor(new_rows[layer])
             for old_class, new_class in pairs:
                 weight[now == new_class] = old[was == old_class]
