@@ -47,6 +47,11 @@ def test_an_adaptive_sigma_beats_a_fixed_one_where_crowds_meet_lone_doubles():
     assert fixed_ap < 0.95 < adaptive_ap
 
 
+def test_doubles_are_suppressed_even_where_ap_cannot_see_them():
+    samples, candidates = zip(LONE, strict=True)
+    assert len(candidates[0].suppressed(fit_suppression("hard", samples, candidates))) == 1
+
+
 def test_a_model_that_finds_nothing_keeps_the_defaults():
     nothing = Candidates(np.zeros((0, 4)), [Detections.empty(["crew"])])
     assert fit_suppression("adaptive", [LONE[0]], [nothing]) == Suppression("soft")

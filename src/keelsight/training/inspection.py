@@ -89,7 +89,7 @@ def _window(batch: Batch, row: int, plan: Plan) -> list[np.ndarray]:
     if batch.points is not None:
         # Ahead is blue, port red and starboard green.
         ahead, aside, _ = cv2.split(batch.points[row].numpy())
-        aside = aside / max(batch.points[..., 1].abs().max().item(), 1e-6)
+        aside /= max(batch.points[..., 1].abs().max().item(), 1e-6)
         layers.append(cv2.convertScaleAbs(cv2.merge([-aside, aside, ahead]).clip(0), alpha=255))
     boxes, class_ids, ignored = (column.numpy() for column in batch.targets[row])
     boxes = np.concatenate([boxes, ignored]) * size[0] / plan.window[0]

@@ -157,7 +157,8 @@ def _check_parts(recipe: Recipe) -> None:
 def _wants_tiles(samples: Sequence[Sample], size: int, recipe: Recipe) -> bool:
     """Whether shrinking the pictures to the input would leave many objects too small to find."""
     sizes = np.array([(sample.width, sample.height) for sample in samples])
-    if recipe.points != "none" or not needs_tiles(*np.median(sizes, axis=0), size):
+    width, height = np.median(sizes, axis=0)
+    if recipe.points != "none" or not needs_tiles(width, height, size):
         return False
     sides = _object_sides(samples, sizes * size / sizes.max(1, keepdims=True))
     return bool(np.percentile(np.sqrt(sides.prod(1)), 25) < TINY_OBJECT)

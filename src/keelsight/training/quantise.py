@@ -29,6 +29,8 @@ def quantise(model: onnx.ModelProto, examples: Iterable[Sequence[np.ndarray]]) -
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         logging.disable(logging.WARNING)  # its advice is not for our users
+        # Its calls would give a bare root logger a handler, which then repeats all our lines.
+        logging.root.addHandler(placeholder := logging.NullHandler())
         try:
             quantization.quantize_static(
                 copy.deepcopy(model),
@@ -42,6 +44,7 @@ def quantise(model: onnx.ModelProto, examples: Iterable[Sequence[np.ndarray]]) -
             )
         finally:
             logging.disable(logging.NOTSET)
+            logging.root.removeHandler(placeholder)
         quantised = onnx.load(path)
     _feed_bytes_straight_in(quantised.graph)
     _leave_predictions_exact(quantised.graph)

@@ -12,6 +12,7 @@ from keelsight.datasets.dataset import Sample
 from keelsight.runtime.detector import MAX_DETECTIONS, SCORING_CONF, Detector
 from keelsight.runtime.fitting import views_of
 from keelsight.scoring.scores import score
+from keelsight.scoring.thresholds import choose_thresholds
 from keelsight.training.plan import spread
 from keelsight.training.recipe import SuppressionName
 
@@ -63,17 +64,23 @@ def find_candidates(detector: Detector, samples: Sequence[Sample]) -> list[Candi
 def fit_suppression(
     name: SuppressionName, samples: Sequence[Sample], candidates: Sequence[Candidates]
 ) -> Suppression:
-    """The constants that give the best AP. An adaptive sigma keeps no slope unless one helps."""
+    """The constants with the best sum of AP and F1. An adaptive slope stays 0 unless one helps.
+
+    AP alone would keep doubles: they cost it little, but whoever counts the objects a great deal.
+    """
     samples, candidates = spread(samples, FITTED_PICTURES), spread(candidates, FITTED_PICTURES)
     classes = candidates[0].views[0].classes
 
-    def ap(suppression: Suppression) -> float:
+    def merit(suppression: Suppression) -> float:
         found = [picture.suppressed(suppression, FITTED_CONF) for picture in candidates]
-        return score(samples, classes, found).ap
+        scores = score(samples, classes, found, choose_thresholds(samples, classes, found))
+        counts = scores.mistakes.tally()
+        hits = counts["boxes"] - counts["missed"]
+        return scores.ap + 2 * hits / max(counts["boxes"] + hits + counts["false_alarms"], 1)
 
     if name == "hard":
-        return max((Suppression(iou=iou) for iou in IOUS), key=ap)
-    fixed = max((Suppression("soft", sigma=sigma) for sigma in SIGMAS), key=ap)
+        return max((Suppression(iou=iou) for iou in IOUS), key=merit)
+    fixed = max((Suppression("soft", sigma=sigma) for sigma in SIGMAS), key=merit)
     if name == "soft":
         return fixed
     slope = fixed.sigma / _usual_count(candidates, fixed.count_floor)
@@ -82,7 +89,7 @@ def fit_suppression(
         for share in START_SHARES
         for growth in GROWTHS
     )
-    return max((fixed, *sloped), key=ap)
+    return max((fixed, *sloped), key=merit)
 
 
 def describe(suppression: Suppression) -> str:
@@ -96,4 +103,4 @@ def _usual_count(candidates: Sequence[Candidates], floor: float) -> float:
     """The N that the average box meets: a crowd holds more of the boxes than a lone object."""
     views = (view for picture in candidates for view in picture.views)
     counts = np.concatenate([np.bincount(view.class_ids[view.scores >= floor]) for view in views])
-    return float(max(counts @ counts, 1) / max(counts.sum(), 1))
+    return max(int(counts @ counts), 1) / max(int(counts.sum()), 1)
