@@ -1,12 +1,12 @@
 # keelsight train ../shared/data/ships --out runs/ships --recipe recipes/ships.yaml
 network: keel-n
 start: imagenet
-epochs: 100
+epochs: 90
 rate: 0.006
-backbone_rate: 0.07
+backbone_rate: 0.1
 teacher: 8
 data: >-
-  924 photographs of boats from Kaggle's "Boat types recognition", labelled by Mihály Kocsis
+  925 photographs of boats from Kaggle's "Boat types recognition", labelled by Mihály Kocsis
   (kocsismhly/MCoE-boat-detection)
 terms: >-
   The labels come from a GPL-3.0 repository, and no licence is stated for the pictures. The

@@ -35,7 +35,7 @@ class Backbone(nn.Module):
 
     widths = (64, 96, 960)
 
-    def __init__(self, channels: int, pretrained: bool) -> None:
+    def __init__(self, channels: int, pretrained: bool, lean: bool) -> None:
         super().__init__()
         source = timm_model(BACKBONE, pretrained)
         for parent in list(source.modules()):
@@ -52,6 +52,8 @@ class Backbone(nn.Module):
             source.bn1.running_mean += (weight * mean[:, None, None]).sum((1, 2, 3))
             stem.weight.copy_(weight if channels == 3 else weight.sum(1, keepdim=True))
         blocks = source.blocks
+        if lean:
+            del blocks[2][2:4]  # of all the blocks, the features change least without these two
         self.stages = nn.ModuleList(
             [nn.Sequential(stem, source.bn1, *blocks[:2]), blocks[2], blocks[3:]]
         )
@@ -105,7 +107,8 @@ class Neck(nn.Module):
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         maps = [lateral(features) for lateral, features in zip(self.lateral, maps, strict=True)]
         for level in (1, 0):
-            above = functional.interpolate(self.narrow[level](maps[level + 1]), scale_factor=2.0)
+            above = self.narrow[level](maps[level + 1])
+            above = functional.interpolate(above, maps[level].shape[2:])
             maps[level] = self.down[level](maps[level] + above)
         for level in (0, 1):
             maps[level + 1] = self.up[level](maps[level + 1] + self.shrink[level](maps[level]))
@@ -113,19 +116,23 @@ class Neck(nn.Module):
 
 
 class Keel(Network):
-    """``widths`` are the neck's channels at strides 8, 16 and 32; ``head`` is the head's."""
+    """``widths`` are the neck's channels at strides 8, 16 and 32; ``head`` is the head's.
+
+    ``lean`` leaves two blocks out of the backbone.
+    """
 
     def __init__(
         self,
         classes: int,
         channels: int = 3,
         pretrained: bool = True,
-        widths: Sequence[int] = (48, 96, 128),
-        head: int = 64,
+        widths: Sequence[int] = (32, 64, 128),
+        head: int = 48,
+        lean: bool = True,
     ) -> None:
         super().__init__()
         self.widths = tuple(widths)
-        self.backbone = Backbone(channels, pretrained)
+        self.backbone = Backbone(channels, pretrained, lean)
         self.neck = Neck(Backbone.widths, widths)
         self.adapt = nn.ModuleList(conv(width, head, 3) for width in widths)
         self.predict = nn.Conv2d(head, 4 + classes, 1)

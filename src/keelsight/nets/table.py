@@ -67,6 +67,14 @@ NETWORKS = {
         "the default: anchor-free, shaped for INT8 on a small CPU",
         "keel.Keel",
         recipe={"start": "ships"},
+        stride=8,
+        with_points="keel_points.KeelWithPoints",
+    ),
+    "keel-s": Entry(
+        "keel-n made deeper and wider, for those who can spare the time",
+        "keel.Keel",
+        {"widths": (64, 128, 192), "head": 96, "lean": False},
+        stride=8,
         with_points="keel_points.KeelWithPoints",
     ),
     "yolov3": Entry(

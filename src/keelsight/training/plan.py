@@ -22,6 +22,7 @@ SMALL_OBJECT = 28  # the side, in input pixels, that three objects in four shoul
 TINY_OBJECT = 12  # if one in four falls under this side, the picture is searched in tiles
 SIZES = (320, 1280)
 MIN_WINDOW = 256
+WHOLE_CELLS = 32  # the coarsest stride of any network
 EPOCHS = 60
 STEPS = (1000, 12000)
 THIRDS = (1 / 6, 1 / 2, 5 / 6)
@@ -97,7 +98,7 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     if unknown := set(recipe.boost) - set(dataset.classes):
         raise UsageError(f"{min(unknown)}: not among the classes ({', '.join(dataset.classes)})")
     _check_parts(recipe)
-    stride = entry(recipe.network).stride
+    stride = WHOLE_CELLS if entry(recipe.network).fit == "pad" else 1
     size = recipe.size or _round_up(_size_for(samples), stride)
     tiled = _wants_tiles(samples, size, recipe) if recipe.tiled is None else recipe.tiled
     seen = np.array([_seen_size(sample, size, recipe, tiled) for sample in samples])

@@ -43,7 +43,7 @@ class Teacher(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         _, middle, coarse = self._maps
-        joined = torch.cat([middle, functional.interpolate(coarse, scale_factor=2.0)], 1)
+        joined = torch.cat([middle, functional.interpolate(coarse, middle.shape[2:])], 1)
         guess = functional.normalize(self.project(joined).float().permute(0, 2, 3, 1), dim=-1)
         wanted = torch.zeros(guess.shape)
         for window, origins in zip(wanted, batch.origins, strict=True):
