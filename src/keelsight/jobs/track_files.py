@@ -22,7 +22,7 @@ class TrackFiles:
 
     def write(self, result: Result) -> None:
         file, pictures = self._files[result]
-        number = next(pictures) if result.frame.time is None else result.frame.index + 1
+        number = next(pictures) if result.frame.is_still else result.frame.index + 1
         found = result.found
         boxes = box_ops.to_xywh(found.boxes)
         for track, (x, y, width, height), score in zip(

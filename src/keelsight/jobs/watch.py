@@ -95,7 +95,7 @@ class PerSequence(Generic[Kept]):
 
     def __getitem__(self, result: Result) -> Kept:
         frame = result.frame
-        still = frame.time is None
+        still = frame.is_still
         key = (Path(frame.source).parent, frame.size) if still else frame.source
         # Files are read one after another; only cameras run side by side.
         if result.status is None and (key not in self._kept or (frame.index == 0 and not still)):
