@@ -32,7 +32,9 @@ import keelsight
 from keelsight.media.video import read_video
 
 CAMERAS, RATE, SIZE = 4, 25, (1280, 720)
-LOOP = 50  # frames; only the first is a key frame, so a result's number tells which was sent
+# Only the first frame of the loop is a key frame, so a result's number tells which one was sent.
+# A delay longer than the loop, 2 s, is therefore read as a shorter one.
+LOOP = 50
 SCENE = """
 picture: [1280, 720]
 plane:
