@@ -35,7 +35,7 @@ main()
 def brief(monkeypatch):
     """A checkpoint at every step, and no export, which these tests do not look at."""
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("keelsight.training.runs.publish", lambda *_: None)
+    monkeypatch.setattr("keelsight.training.runs.publish", lambda *_, **__: None)
 
 
 def weights(run):
