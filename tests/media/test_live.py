@@ -80,6 +80,25 @@ def test_a_silent_line_is_offline(monkeypatch):
         next_of(LiveFrame, items)
 
 
+def test_pictures_that_fall_behind_are_withheld_and_the_line_is_renewed(monkeypatch):
+    monkeypatch.setattr(connection, "SILENCE_S", 0.5)
+    monkeypatch.setattr(live, "MOST_DELAY_S", 0.3)
+    real_open = av.open
+    card = "testsrc=size=160x120:rate=25,format=yuyv422,realtime=speed=0.25"
+    monkeypatch.setattr(av, "open", lambda *_, **__: real_open(card, format="lavfi"))
+    monkeypatch.setattr(connection, "_UNTIMED_CODECS", ())
+    shown = []
+    with watching("rtsp://127.0.0.1/card") as items:
+        for item in islice(items, 20):
+            if isinstance(item, LiveFrame):
+                shown.append(item.index)
+            elif "too late" in item.reason:
+                break
+        assert "too late" in item.reason
+        assert max(shown) <= 3
+        next_of(LiveFrame, items)
+
+
 def test_tries_back_off_and_a_camera_never_seen_is_given_up(monkeypatch):
     monkeypatch.setattr(live, "FIRST_RETRY_S", 0.1)
     monkeypatch.setattr(live, "FIRST_PICTURE_S", 1.4)

@@ -66,7 +66,8 @@ def connect(address: str, source: str) -> Iterator[Connection]:
         yield Connection(
             frames(),
             finite=(container.duration or 0) > 0,
-            timed=not any(codec.name in _UNTIMED_CODECS for codec in codecs),
+            timed=not container.format.flags & av.format.Flags.no_timestamps.value
+            and not any(codec.name in _UNTIMED_CODECS for codec in codecs),
             bursty=container.format.name == "hls",
         )
 

@@ -26,6 +26,8 @@ log = logging.getLogger("keelsight")
 FIRST_RETRY_S = 0.5
 LONGEST_RETRY_S = 8.0
 FIRST_PICTURE_S = 10.0
+MOST_DELAY_S = 2.0
+_CLOCK_DRIFT = 0.01
 _STEADY_S = 10.0  # a connection that lasted this long starts the back-off afresh
 
 
@@ -136,6 +138,7 @@ class _Feed(threading.Thread):
         self._notice: CameraStatus | InputError | None = None
         self._count = self._dropped = 0
         self._seconds = 0.0
+        self._cause: str | None = None  # why the last connection ended, until a picture comes
         self._reported: tuple[str, str | None] | None = None
         self._health, self._scaler = Health(), VideoReformatter()
         self.ended = False
@@ -150,7 +153,7 @@ class _Feed(threading.Thread):
             self._news.notify_all()
         if item is None and time.monotonic() - self._heard > connection.SILENCE_S:
             # The line may be open, and even carry sound, with no picture on it.
-            item = self._offline(f"no picture for {connection.SILENCE_S:.0f} s")
+            item = self._offline(self._cause or f"no picture for {connection.SILENCE_S:.0f} s")
         if isinstance(item, LiveFrame):
             fault = self._health.fault(item.grey_sample(self._scaler), item.time)
             utc = time.time() - (time.monotonic() - item.arrived)
@@ -170,33 +173,45 @@ class _Feed(threading.Thread):
                 with connection.connect(self._address, self.name) as line:
                     if line.finite:
                         return self._play(line)
-                    self._follow(line)
-                cause = "the stream ended or broke off"
+                    cause = self._follow(line)
             except Exception as error:  # whatever it is, the camera must not fall silent
                 cause = connection.cause_of(error)
             now = time.monotonic()
             if not (self._count or self._patient) and now + pause - self._began > FIRST_PICTURE_S:
                 return self._tell(InputError(f"{self.name}: {cause}"), last=True)
+            self._cause = cause
             self._tell(self._offline(cause))
             pause = FIRST_RETRY_S if self._count and now - tried > _STEADY_S else pause
             self._closed.wait(pause)
             pause = min(2 * pause, LONGEST_RETRY_S)
 
-    def _follow(self, line: connection.Connection) -> None:
-        offset = math.inf
+    def _follow(self, line: connection.Connection) -> str:
+        """Offer each frame until the connection is of no more use, and say why."""
+        offset = least_transit = prompt_at = math.inf
         for decoded in line.frames:
             now, stamp = time.monotonic() - self._began, decoded.time or 0.0
             if line.bursty and 0 < stamp + offset - now < 1:
                 # Or nearly all of the burst would be dropped.
                 self._closed.wait(0.9 * (stamp + offset - now))
                 now = time.monotonic() - self._began
+            # A queue behind a slow decoder holds old pictures; only a new connection empties it.
+            transit = now * (1 - _CLOCK_DRIFT) - stamp
+            least_transit = min(least_transit, transit)
+            if not line.timed or line.bursty or transit - least_transit < MOST_DELAY_S:
+                prompt_at = now
+            elif now - prompt_at > connection.SILENCE_S:
+                return "its pictures come too late: this computer or the network is too slow"
+            else:
+                self._count, self._dropped = self._count + 1, self._dropped + 1
+                continue
             # The camera's clock spaces the frames; ours keeps it from running ahead or far behind.
             if not line.timed or not now - 1 < stamp + offset < now:
                 offset = now - stamp
             self._seconds = max(stamp + offset, self._seconds + 0.001)
             self._offer(decoded, self._seconds)
             if self._closed.is_set():
-                return
+                break
+        return "the stream ended or broke off"
 
     def _play(self, line: connection.Connection) -> None:
         """A URL with an end is a file: every frame counts, and it is read once."""
@@ -216,7 +231,7 @@ class _Feed(threading.Thread):
         with self._news:
             self._dropped += self._frame is not None
             self._frame, self._notice = LiveFrame(decoded, self._count, seconds), None
-            self._count += 1
+            self._count, self._cause = self._count + 1, None
             self._heard = time.monotonic()
             self._news.notify_all()
 
