@@ -10,12 +10,16 @@ import typer
 
 from keelsight.cli import contacts as chart
 from keelsight.cli.sonar import FovOption, RangeMinOption, RangeOption, UpsideDownOption
-from keelsight.core.errors import InputError
+from keelsight.core.errors import InputError, UsageError
+from keelsight.core.extras import import_part
 from keelsight.core.text import printable
 
 log = logging.getLogger("keelsight")
 
 _CLOSED_PIPE = 141  # what a shell reports for any program whose reader has left
+_NO_CHART = chart.ChartFlags(
+    None, chart.MIN_FRAMES, chart.JOIN_M, None, None, None, 0.0, (0.0, 0.0), None, 0.0
+)
 
 
 def detect(
@@ -74,7 +78,16 @@ def detect(
     upside_down: UpsideDownOption = False,
     engine: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="openvino or onnxruntime. Default: the fastest here."),
+        typer.Option(
+            metavar="NAME", help="openvino, onnxruntime or cuda. Default: the fastest on the CPU."
+        ),
+    ] = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Run on the Ray cluster at HOST:PORT; --out gets Parquet, or --json lines.",
+        ),
     ] = None,
 ) -> None:
     """Find objects in pictures, videos, sonar recordings and live cameras."""
@@ -86,14 +99,21 @@ def detect(
     from keelsight.media.sources import expand_sources
     from keelsight.runtime.detector import load
 
-    detector = load(model, size=size, conf=conf, tiled=tiles, engine=engine)
-    detector = detector.with_settings(sonar=SonarSetup(range_max, range_min, fov, upside_down))
-    inputs = expand_sources(sources, leave_out=out)
-    steps: list[Step] = []
-    progress = Progress(shown=sys.stderr.isatty() and not (as_json and sys.stdout.isatty()))
     charting = chart.ChartFlags(
         contacts, min_frames, join, nmea, nmea_class, navigation, mount, offset, start, clock_offset
     )
+    sonar = SonarSetup(range_max, range_min, fov, upside_down)
+    if cluster is not None:
+        if charting != _NO_CHART:
+            raise UsageError("--contacts, --nmea and their options do not work with --cluster")
+        run = import_part("cli.cluster", "cluster").detect_on_cluster
+        settings = {"size": size, "conf": conf, "tiled": tiles, "sonar": sonar, "track": track}
+        raise typer.Exit(run(cluster, sources, out, model, engine, scene, as_json, **settings))
+    detector = load(model, size=size, conf=conf, tiled=tiles, engine=engine)
+    detector = detector.with_settings(sonar=sonar)
+    inputs = expand_sources(sources, leave_out=out)
+    steps: list[Step] = []
+    progress = Progress(shown=sys.stderr.isatty() and not (as_json and sys.stdout.isatty()))
     charting.check()
     plots: list[Output] = []
     if track or scene or charting.wanted:

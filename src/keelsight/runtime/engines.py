@@ -1,4 +1,4 @@
-"""Running a model file: OpenVINO where it is installed, ONNX Runtime elsewhere."""
+"""Running a model file: OpenVINO where it is installed, ONNX Runtime elsewhere and on GPUs."""
 
 import importlib.util
 import io
@@ -8,6 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import cache
 from queue import LifoQueue
 from types import ModuleType
@@ -32,6 +33,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # OpenVINO's bindings set themselves up on first use, and deadlock if two threads do that at once.
 _preparing = threading.Lock()
 
+_CUDA = "CUDAExecutionProvider"
 _CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 _MOST_FIXED_SHAPES = 4
 _CALLS_THAT_REPAY_COMPILING = 600
@@ -165,16 +167,34 @@ class OnnxRuntimeEngine(FileEngine):
         boxes, scores = self._session.run(["boxes", "scores"], feed)
         return boxes, scores
 
-    def _open(self) -> Any:
+    def _open(self, provider: Any = "CPUExecutionProvider") -> Any:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1 if self._one_core else core_count()
         options.log_severity_level = 4
         options.add_session_config_entry("session.load_model_format", "ONNX")
-        return onnxruntime.InferenceSession(self._file.content, options, ["CPUExecutionProvider"])
+        content = self._file.content
+        return onnxruntime.InferenceSession(content, options, [provider], enable_fallback=False)
 
 
+class CudaEngine(OnnxRuntimeEngine):
+    """Left to itself, ONNX Runtime goes on with the CPU when CUDA fails to start or to run."""
+
+    def _open(self, provider: Any = _CUDA) -> Any:
+        import onnxruntime
+
+        with redirect_stdout(sys.stderr):
+            onnxruntime.preload_dlls()  # finds CUDA and cuDNN where pip put them
+        # TF32 would move the boxes, and the default search times every kernel at each new shape.
+        session = super()._open((provider, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}))
+        if provider not in session.get_providers():
+            raise RuntimeError("CUDA did not start; check the GPU's driver, CUDA and cuDNN")
+        session.disable_fallback()  # older releases ignore the argument
+        return session
+
+
+# Those for the CPU, fastest first. The GPU is used only when it is asked for.
 ENGINES: dict[str, type[FileEngine]] = {
     "openvino": OpenVinoEngine,
     "onnxruntime": OnnxRuntimeEngine,
@@ -187,9 +207,15 @@ def installed_engines() -> list[str]:
 
 def choose_engine(name: str | None = None) -> type[FileEngine]:
     """The engine of that name, or the fastest one installed."""
+    if name == "cuda":
+        import onnxruntime
+
+        if _CUDA not in onnxruntime.get_available_providers():
+            raise UsageError("cuda: this ONNX Runtime has no CUDA; replace it with onnxruntime-gpu")
+        return CudaEngine
     installed = installed_engines()
     if name is not None and name not in installed:
-        raise UsageError(f"{name}: no such engine here; choose from {', '.join(installed)}")
+        raise UsageError(f"{name}: no such engine here; choose from {', '.join(installed)}, cuda")
     return ENGINES[name or installed[0]]
 
 
