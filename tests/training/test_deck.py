@@ -68,6 +68,10 @@ def test_tiling_comes_on_where_small_objects_need_it(specks, settings, tiled):
     assert plan_for(specks, **settings).tiled == tiled
 
 
+def test_sonar_is_tiled_only_when_asked(tmp_path):
+    assert not plan_for(fan_set(tmp_path), size=48).tiled
+
+
 def test_tiled_training_crops_at_full_resolution_with_a_few_overviews(specks):
     still = {"zoom": 1, "stretch": 1, "light": 0, "colour": 0}
     plan = plan_for(specks, network="yolov3-deck", size=96, batch=60, augmentation=still)

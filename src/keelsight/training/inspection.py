@@ -67,7 +67,8 @@ def feature_maps(network: Network, inputs: tuple[np.ndarray, ...]) -> dict[str, 
         def keep(_layer: nn.Module, _inputs: Any, output: Any) -> None:
             # A second stage's regions come as a batch, and are no maps of the picture.
             if isinstance(output, Tensor) and output.ndim == 4 and len(output) == 1:
-                maps[f"{part}, stride {round(side / max(output.shape[2:]))}"] = output[0]
+                stride = 2 ** round(np.log2(side / max(output.shape[2:])))
+                maps[f"{part}, stride {stride}"] = output[0]
 
         return keep
 
@@ -88,8 +89,8 @@ def _window(batch: Batch, row: int, plan: Plan) -> list[np.ndarray]:
     layers = [to_rgb(batch.pixels[row].numpy().squeeze())]
     if batch.points is not None:
         # Ahead is blue, port red and starboard green.
-        ahead, aside, _ = cv2.split(batch.points[row].numpy())
-        aside /= max(batch.points[..., 1].abs().max().item(), 1e-6)
+        ahead, aside, _ = batch.points[row].permute(2, 0, 1).numpy()
+        aside = aside / max(batch.points[..., 1].abs().max().item(), 1e-6)
         layers.append(cv2.convertScaleAbs(cv2.merge([-aside, aside, ahead]).clip(0), alpha=255))
     boxes, class_ids, ignored = (column.numpy() for column in batch.targets[row])
     boxes = np.concatenate([boxes, ignored]) * size[0] / plan.window[0]

@@ -100,7 +100,11 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     _check_parts(recipe)
     stride = WHOLE_CELLS if entry(recipe.network).fit == "pad" else 1
     size = recipe.size or _round_up(_size_for(samples), stride)
-    tiled = _wants_tiles(samples, size, recipe) if recipe.tiled is None else recipe.tiled
+    kind = picture_kind([sample.path for sample in samples])
+    tiled = recipe.tiled
+    if tiled is None:
+        # A fan can be drawn at any size, so it has no full resolution that a model could count on.
+        tiled = kind == "camera" and _wants_tiles(samples, size, recipe)
     seen = np.array([_seen_size(sample, size, recipe, tiled) for sample in samples])
     usual = np.median(seen, axis=0)
     window = np.minimum(usual, size)
@@ -116,7 +120,6 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
         steps = math.ceil(recipe.epochs * steps_per_epoch)
     elif not steps and not recipe.minutes:
         steps = int(np.clip(EPOCHS * steps_per_epoch, *STEPS))
-    kind = picture_kind([sample.path for sample in samples])
     grey = all(_is_grey(sample) for sample in spread(samples, 200))
     augmentation = recipe.augmentation or Augmentation()
     if augmentation.speckle is None:
