@@ -56,7 +56,9 @@ def test_boxes_stay_on_their_objects_through_augmentation(blobs):
     assert checked > 100
 
 
-def test_a_boosted_class_is_drawn_more_often(blobs):
+def test_a_boosted_class_is_drawn_more_often(tmp_path):
+    blobs = blob_set(tmp_path, colours=("red", "green", "blue"))
+
     def share_of_green(**settings):
         plan, samples = plan_for(blobs, size=64, batch=400, **settings)
         drawn = [i for window in Batches(samples, plan).make(0).origins for i, _ in window]

@@ -9,7 +9,7 @@ from torch.nn import functional
 from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_iou
 
-from keelsight.nets.keel_loss import _share_inside
+from keelsight.nets.keel_loss import share_inside
 from keelsight.nets.network import Target
 
 NEITHER, BACKGROUND = -1, 0  # labels; an object's is its class plus one
@@ -46,7 +46,7 @@ def teach(boxes: Tensor, target: Target, matcher: Matcher, coder: BoxCoder) -> L
     if len(target.ignored):
         # Excused is what would have matched an ignored box, or lies mostly within one.
         near = matcher(box_iou(target.ignored, boxes)) != Matcher.BELOW_LOW_THRESHOLD
-        labels[near | (_share_inside(boxes, target.ignored) >= 0.5)] = NEITHER
+        labels[near | (share_inside(boxes, target.ignored) >= 0.5)] = NEITHER
     if len(target.boxes):
         matches = matcher(box_iou(target.boxes, boxes))
         found = matches >= 0

@@ -46,7 +46,7 @@ class FasterRcnn(Narrowable):
         for name, count, least in (
             ("regions", regions, 4),
             ("proposals", proposals, 1),
-            ("pool", pool, 1),
+            ("pool", pool, 2),
         ):
             if not isinstance(count, int) or count < least:
                 raise UsageError(f"options: {name} must be a whole number, at least {least}")

@@ -34,7 +34,7 @@ def aligned_loss(
         for picture, target in enumerate(targets):
             if len(target.ignored):
                 # Only a cell whose own box lies mostly in an ignored one is excused.
-                counted[picture] = _share_inside(boxes[picture], target.ignored) < 0.5
+                counted[picture] = share_inside(boxes[picture], target.ignored) < 0.5
             if len(target.boxes):
                 chosen, owner, quality = _assign(boxes[picture], logits[picture], cells, target)
                 wanted_scores[picture, chosen, target.class_ids[owner]] = quality
@@ -92,7 +92,7 @@ def _right_way_out(boxes: Tensor) -> Tensor:
     return torch.cat([boxes[:, :2], torch.maximum(boxes[:, 2:], boxes[:, :2] + 0.1)], 1)
 
 
-def _share_inside(boxes: Tensor, regions: Tensor) -> Tensor:
+def share_inside(boxes: Tensor, regions: Tensor) -> Tensor:
     """The largest share of each box that one of the regions covers."""
     boxes = _right_way_out(boxes)
     low = torch.maximum(boxes[:, None, :2], regions[:, :2])

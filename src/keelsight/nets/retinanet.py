@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +30,14 @@ POSITIVE_IOU, NEGATIVE_IOU = 0.5, 0.4
 PRIOR = 0.01
 
 
+class CoarseLevels(LastLevelP6P7):
+    """In float32: oneDNN's bfloat16 gives a strided filter a wild gradient on a map of one cell."""
+
+    def forward(self, maps: list[Tensor], *others: Any) -> tuple[list[Tensor], list[str]]:
+        with torch.autocast(maps[-1].device.type, enabled=False):
+            return super().forward([*maps[:-1], maps[-1].float()], *others)
+
+
 class RetinaNet(Narrowable):
     backbone: ResNet50
 
@@ -38,7 +47,7 @@ class RetinaNet(Narrowable):
         super().__init__(width)
         count = narrowed(256, width)
         self.backbone = ResNet50(width, pretrained)
-        self.neck = FeaturePyramidNetwork(self.backbone.widths, count, LastLevelP6P7(count, count))
+        self.neck = FeaturePyramidNetwork(self.backbone.widths, count, CoarseLevels(count, count))
         self.class_tower, self.box_tower = _tower(count), _tower(count)
         self.predict_classes = _output_layer(count, classes, math.log(PRIOR / (1 - PRIOR)))
         self.predict_offsets = _output_layer(count, 4, 0)

@@ -34,13 +34,17 @@ class Extra(nn.Module):
         # Below the published input size, the last maps are smaller than their kernels.
         if (short := self._least - int(min(features.shape[2:]))) > 0:
             features = functional.pad(features, [short // 2, short - short // 2] * 2)
-        return self.shrink(self.narrow(features).relu()).relu()
+        narrow = self.narrow(features).relu().float()
+        # In bfloat16, oneDNN gives a strided filter a wild gradient on a map of one cell.
+        with torch.autocast(features.device.type, enabled=False):
+            return self.shrink(narrow).relu()
 
 
 class Ssd300(Narrowable):
-    """It takes squares of any one size, and its default boxes scale with them."""
+    """It takes squares of any one size. The default boxes keep their sizes in pixels."""
 
     backbone: Vgg16
+    published_size = 300
     extra_shapes: tuple[tuple[int, int, int], ...] = (HALVING, HALVING, (3, 1, 0), (3, 1, 0))
     scales: tuple[float, ...] = (0.07, 0.15, 0.33, 0.51, 0.69, 0.87, 1.05)
 
@@ -53,9 +57,8 @@ class Ssd300(Narrowable):
         self.backbone = Vgg16(width, pretrained, fc6, nn.Conv2d(widths[1], widths[1], 1))
         self.gain = nn.Parameter(torch.full((widths[0],), 20.0))
         self.extras = nn.ModuleList(map(Extra, widths[1:], widths[2:], self.extra_shapes))
-        ratios = [[2], *[[2, 3]] * (len(widths) - 3), [2], [2]]
-        self._default_boxes = DefaultBoxGenerator(ratios, scales=list(self.scales))
-        self._per_cell = self._default_boxes.num_anchors_per_location()
+        self._ratios = [[2], *[[2, 3]] * (len(widths) - 3), [2], [2]]
+        self._per_cell = [2 + 2 * len(ratios) for ratios in self._ratios]
         self._columns = 4 + 1 + classes
         self.predict = nn.ModuleList(
             nn.Conv2d(count, boxes * self._columns, 3, padding=1)
@@ -74,7 +77,9 @@ class Ssd300(Narrowable):
         for extra in self.extras:
             maps.append(extra(maps[-1]))
         outputs = [predict(each).float() for predict, each in zip(self.predict, maps, strict=True)]
-        [anchors] = self._default_boxes(ImageList(images, [images.shape[2:]]), outputs)
+        scales = [scale * self.published_size / int(images.shape[3]) for scale in self.scales]
+        default_boxes = DefaultBoxGenerator(self._ratios, scales=scales)
+        [anchors] = default_boxes(ImageList(images, [images.shape[2:]]), outputs)
         rows = torch.cat([per_anchor(output, self._columns) for output in outputs], 1)
         return [rows[..., 4:], rows[..., :4], anchors]
 
@@ -105,5 +110,6 @@ class Ssd300(Narrowable):
 
 
 class Ssd512(Ssd300):
+    published_size = 512
     extra_shapes = (HALVING, HALVING, HALVING, HALVING, (4, 1, 1))
     scales = (0.04, 0.1, 0.26, 0.42, 0.58, 0.74, 0.9, 1.06)
