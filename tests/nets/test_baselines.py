@@ -51,6 +51,17 @@ def test_ssd_learns_from_the_three_worst_negatives_for_each_object():
     assert logits.grad[0, :, 1].sign().tolist() == [-1, 0, 0, 1, 1, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("name", "layer"), [("ssd512", "extras.3.shrink"), ("retinanet", "neck.extra_blocks.p7")]
+)
+def test_strided_filters_on_the_smallest_maps_learn_in_float32(name, layer):
+    network, seen = entry(name).build(2, 3, False, width=1 / 32), []
+    network.get_submodule(layer).register_forward_hook(lambda *call: seen.append(call[-1].dtype))
+    with torch.autocast("cpu", torch.bfloat16):
+        network(torch.rand(1, 3, 64, 64))
+    assert seen == [torch.float32]
+
+
 def test_resnet_gives_timms_maps_for_plain_pixels(monkeypatch):
     source = timm.create_model(backbones.RESNET_WEIGHTS, channels=(4, 8, 16, 32)).eval()
     monkeypatch.setattr(backbones, "timm_model", lambda *_, **__: source)

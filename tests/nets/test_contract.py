@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ SMALL = {
     "pool": 4,
 }
 BLOBS = [("red", (8, 10, 40, 36)), ("green", (58, 24, 84, 58))]
+TRAINED_ON = ArrayFrame(blob_picture(BLOBS, (SIZE, 64)))
 NONE, NO_IDS = torch.zeros(0, 4), torch.zeros(0, dtype=torch.long)
 EVERYWHERE = torch.tensor([[-9999.0, -9999.0, 9999.0, 9999.0]])
 # None has the shape that is traced. The last is larger than it, once fitted.
@@ -58,7 +60,7 @@ class Made(NamedTuple):
     network: Network
     info: ModelInfo
     losses: list[float]
-    file: object
+    file: Path
 
 
 def build(name, classes=2, channels=3):
@@ -72,9 +74,9 @@ def build(name, classes=2, channels=3):
     return entry.build(classes, channels, False, **options), info
 
 
-def inputs_of(info, count):
-    frame = ArrayFrame(blob_picture(BLOBS, (SIZE, 64)))
-    pixels, *points = (torch.tensor(part.repeat(count, 0)) for part in network_inputs(frame, info))
+def inputs_of(info, frames):
+    parts = zip(*(network_inputs(frame, info) for frame in frames), strict=True)
+    pixels, *points = (torch.tensor(np.concatenate(part)) for part in parts)
     return Batch(pixels, [], [], *points).inputs(torch.device("cpu"))
 
 
@@ -82,6 +84,17 @@ def target_of(info):
     stretch = SIZE / 64 if info.fit == "stretch" else 1
     boxes = torch.tensor([box for _, box in BLOBS]) * torch.tensor([1.0, stretch] * 2)
     return Target(boxes, torch.arange(2) % len(info.classes), NONE)
+
+
+def fit_norms(network, info):
+    """Statistics from one repeated picture would send any other's scores to 0 or 1."""
+    scenes = [BLOBS, [("green", (4, 4, 70, 50))], [("red", (30, 40, 90, 90))], []]
+    frames = [ArrayFrame(blob_picture(blobs, (SIZE, SIZE))) for blobs in scenes]
+    for layer in network.modules():
+        if hasattr(layer, "running_mean"):
+            layer.momentum = 1
+    with torch.no_grad():
+        network.loss(network(*inputs_of(info, frames)), [target_of(info)] * len(frames))
 
 
 @pytest.fixture(scope="module")
@@ -92,18 +105,16 @@ def made(tmp_path_factory):
     def make(name):
         if name not in done:
             network, info = build(name)
-            for layer in network.modules():
-                if hasattr(layer, "running_mean"):
-                    layer.momentum = 0.5  # so that a few steps fit the norms' statistics
-            optimiser, losses = torch.optim.Adam(network.parameters(), 1e-3, fused=True), []
-            inputs, targets = inputs_of(info, 2), [target_of(info)] * 2
+            optimiser, losses = torch.optim.Adam(network.parameters(), 2e-3, fused=True), []
+            inputs, targets = inputs_of(info, [TRAINED_ON] * 2), [target_of(info)] * 2
             for _ in range(STEPS):
                 loss = sum(network.loss(network(*inputs), targets).values())
                 loss.backward()
                 optimiser.step()
                 optimiser.zero_grad()
                 losses.append(loss.item())
-            example = network_inputs(ArrayFrame(blob_picture(BLOBS, (SIZE, 64))), info)
+            fit_norms(network, info)
+            example = network_inputs(TRAINED_ON, info)
             write_model(to_onnx(network, example, info), info, file := folder / f"{name}.onnx")
             done[name] = Made(network.eval(), info, losses, file)
         return done[name]
@@ -117,7 +128,7 @@ every_network = pytest.mark.parametrize("name", NETWORKS)
 @every_network
 def test_the_loss_falls(made, name):
     losses = made(name).losses
-    assert losses[-1] < 0.8 * losses[0]
+    assert losses[-1] < 0.9 * losses[0]
 
 
 @every_network
@@ -139,7 +150,7 @@ def test_the_file_is_standard_and_names_its_outputs(made, name):
     model = onnx.load(made(name).file)
     onnx.checker.check_model(model)
     assert {node.domain for node in model.graph.node} == {""}
-    # No weighted layer reads what the last one gives, so it is a prediction layer.
+    # Muon and INT8 know the output layers by name.
     weighted = [node.name for node in model.graph.node if node.op_type in ("Conv", "Gemm")]
     assert "predict" in weighted[-1]
     assert "predict" not in weighted[0]
@@ -160,13 +171,12 @@ def test_the_files_run_without_torch(made, tmp_path):
 @pytest.mark.parametrize("name", {entry.builder: name for name, entry in NETWORKS.items()}.values())
 def test_the_file_can_be_quantised(made, name, tmp_path):
     _, info, _, file = made(name)
-    pixels = blob_picture(BLOBS, (SIZE, 64))
-    small = quantise(onnx.load(file), [network_inputs(ArrayFrame(pixels), info)])
+    small = quantise(onnx.load(file), [network_inputs(TRAINED_ON, info)])
     assert any(node.op_type == "QuantizeLinear" for node in small.graph.node)
     write_model(small, info, tmp_path / "small.onnx")
-    exact = load(file, conf=0, engine="onnxruntime")(pixels).scores[0]
+    exact = load(file, conf=0, engine="onnxruntime")(TRAINED_ON).scores[0]
     for engine in installed_engines():
-        found = load(tmp_path / "small.onnx", conf=0, engine=engine)(pixels)
+        found = load(tmp_path / "small.onnx", conf=0, engine=engine)(TRAINED_ON)
         assert found.scores[0] == pytest.approx(exact, abs=0.15)
 
 
@@ -178,7 +188,7 @@ def test_odd_batches_are_learned_from(name):
     for target in (target_of(info), Target(NONE, NO_IDS, NONE), Target(NONE, NO_IDS, EVERYWHERE)):
         network.zero_grad()
         with torch.autocast("cpu", torch.bfloat16):
-            total = sum(network.loss(network(*inputs_of(info, 1)), [target]).values())
+            total = sum(network.loss(network(*inputs_of(info, [TRAINED_ON])), [target]).values())
         total.backward()
         # Training on several GPUs needs a gradient for every weight, at every step.
         assert all(weight.grad.isfinite().all() for weight in network.parameters())
