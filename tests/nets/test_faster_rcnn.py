@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torchvision.ops import box_iou
 
 from keelsight.core.errors import UsageError
 from keelsight.datasets.reading import open_dataset
@@ -127,6 +128,22 @@ def test_a_batch_of_one_trains(proposals):
         sum(network.loss(network(torch.rand(1, 3, 64, 64)), [target]).values()).backward()
     assert all(weight.grad.isfinite().all() for weight in network.parameters())
     assert network.head[0][0].weight.grad.any()
+
+
+def test_the_second_stage_learns_to_move_a_poor_proposal_onto_its_ship(monkeypatch):
+    network = narrow(head="plain", regions=16)
+    poor = ONE_SHIP.boxes + torch.tensor([[5.0, 3, 6, 2], [-6, -4, -2, 3]])
+    monkeypatch.setattr(network.proposer, "propose", lambda *_: poor)
+    raw = [part.detach() for part in network(torch.rand(1, 3, 64, 64))]
+    optimiser = torch.optim.Adam(network.parameters(), 2e-3, fused=True)
+    for _ in range(60):
+        losses = network.loss(raw, [ONE_SHIP])
+        (losses["class"] + losses["box"]).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    boxes, scores = network.eval().decode(raw)
+    assert box_iou(poor, ONE_SHIP.boxes).max() < 0.7
+    assert (box_iou(boxes[scores[:, 1] > 0.5], ONE_SHIP.boxes) > 0.9).tolist() == [[True]] * 2
 
 
 def test_pretrained_norms_and_early_stages_are_kept():
