@@ -1,5 +1,6 @@
 """Detection over an archive, part by part, wherever the parts are run."""
 
+import hashlib
 import json
 import logging
 import uuid
@@ -47,8 +48,8 @@ class Job:
     release: str = version("keelsight")
 
     def digest(self) -> str:
-        settings = vars(self) | {"model": self.model.content, "scene": self.scene and self.scene[1]}
-        return digest(FORMAT_VERSION, settings)
+        model, scene = hashlib.sha256(self.model.content).digest(), self.scene and self.scene[1]
+        return digest(FORMAT_VERSION, vars(self) | {"model": model, "scene": scene})
 
     def detector(self) -> Detector:
         engine = choose_engine(self.engine)(self.model, one_core=True)
@@ -130,6 +131,7 @@ def run_part(
     if errors:
         with replacing(note := draft.with_suffix(".faults")) as partial:
             partial.write_text(json.dumps([errors, list(whole.unseen) or part.files]), "utf-8")
+        results.unlink(missing_ok=True)  # the note must never stand beside older results
         note.replace(faults)
     draft.replace(results)
     if not errors:

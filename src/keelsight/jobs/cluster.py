@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -46,7 +47,8 @@ class Cluster:
     ) -> Iterator[list[str]]:
         waiting = {part.name: part for part in parts}
         relative = not all(Path(file).is_absolute() for part in parts for file in part.files)
-        with self._joined() as ray:
+        with self._joined() as ray, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_retries
             if job.on_gpu and not ray.cluster_resources().get("GPU"):
                 raise UsageError(f"{self._address}: this cluster has no GPU for --engine cuda")
             items = [{"item": json.dumps(vars(part))} for part in parts]
@@ -79,9 +81,10 @@ class Cluster:
         try:
             ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError) as error:
-            cause = " ".join(str(error.__cause__ or error).split())[:200]
+            cause = " ".join(str(error.__cause__ or error).split())
             raise InputError(
-                f"{self._address}: cannot join; run this on one of the cluster's machines ({cause})"
+                f"{self._address}: cannot join; this needs one of the cluster's machines, "
+                f"its release of Ray and its token ({cause})"
             ) from None
         try:
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray's own exits with 15
