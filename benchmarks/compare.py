@@ -48,7 +48,7 @@ from keelsight.scoring.evaluation import side_by_side
 from keelsight.scoring.scores import CROWDING
 from keelsight.scoring.voc import voc_ap
 from keelsight.training.recipe import LENGTHS, make_recipe
-from keelsight.training.run_folder import RunFolder
+from keelsight.training.run_folder import RunFolder, digest
 from keelsight.training.runs import export, train
 
 log = logging.getLogger("keelsight")
@@ -110,11 +110,15 @@ def row_settings(comparison, file, row, full):
 
 def write_training_copy(dataset, out):
     """The train split, with some of its scenes as the pictures that constants are fitted on."""
+    record, current = out.with_name("data.digest"), digest(dataset)
+    if out.exists() and record.read_text() != current:
+        raise InputError(f"{out.parent}: made from other pictures or labels; choose another --out")
     if not out.exists():
         only_train = replace(dataset, splits={"train": dataset.splits["train"]})
         partial = out.with_name("partial")
         shutil.rmtree(partial, ignore_errors=True)
         write_dataset(split_by_scene(only_train, val=HELD_OUT, test=0), partial, "voc")
+        record.write_text(current)
         partial.rename(out)
 
 
@@ -133,11 +137,15 @@ def has_its_start(settings):
 
 
 def export_again(source, folder, data, settings):
-    if not folder.report.exists():
+    record = folder.path / "exported.txt"
+    asked = repr([settings, source.weights.stat().st_mtime_ns])
+    if not record.exists() or record.read_text() != asked:
         folder.path.mkdir(parents=True, exist_ok=True)
+        record.unlink(missing_ok=True)
         for name in ("run.json", source.weights.name):
             shutil.copyfile(source.path / name, folder.path / name)
         export(folder.path, data=data, int8=False, **settings)
+        record.write_text(asked)
 
 
 def run(comparison, file, root, out, full, seeds):

@@ -1,10 +1,15 @@
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import yaml
 
 from benchmarks import compare
+from keelsight.core.detections import Detections
+from keelsight.datasets.dataset import Sample
 from keelsight.runtime.detector import load
+from keelsight.scoring.scores import score
 from keelsight.training.recipe import LENGTHS, make_recipe
 from tests.training.sets import blob_set
 
@@ -51,6 +56,29 @@ def test_a_comparison_runs_and_resumes(tmp_path):
     compare.main(command(tmp_path, TINY))
     assert len(written) == 2
     assert written == {path: path.stat().st_mtime_ns for path in written}
+
+    with pytest.raises(SystemExit):
+        compare.main(command(tmp_path, TINY | {"classes": {"red": "hot"}}))
+
+
+def test_figures_are_those_of_the_detections():
+    """Three boats, two of them overlapped. One of those is found, and the lone one loosely."""
+    boxes = np.array([[0, 0, 20, 20], [5, 0, 25, 20], [50, 50, 70, 70]], np.float32)
+    ids, unmarked = np.zeros(3, int), np.zeros(3, bool)
+    sample = Sample(Path("a.png"), 100, 100, boxes, ids, unmarked, unmarked)
+    near = np.array([[0, 0, 20, 20], [50, 50, 70, 62]], np.float32)
+    found = Detections(near, np.array([0.9, 0.8], np.float32), ids[:2], ("boat",))
+    scores = score([sample], ["boat"], [found])
+    facts = {**scores.as_dict(), "frames_per_second": 12.5}
+    tables = compare.figures(SimpleNamespace(scores=scores, as_dict=lambda: facts), (0.5, 0.7))
+    cells = {name: compare.cell([value]) for name, value in tables["Overall"].items()}
+    assert [cells[name] for name in ("mAP at 0.5", "mAP at 0.7", "Frames/s")] == [
+        "66.7",
+        "33.3",
+        "12.5",
+    ]
+    assert tables["COCO AP by size and crowding"]["Recall of overlapped boxes"] == 0.5
+    assert compare.cell([0.1, 0.3]) == "20.0 (10.0 to 30.0)"
 
 
 @pytest.mark.parametrize(
