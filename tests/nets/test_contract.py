@@ -51,7 +51,8 @@ import json, sys
 import numpy as np
 from keelsight.runtime.detector import load
 picture, *files = sys.argv[1:]
-print(json.dumps([load(file, conf=0)(np.load(picture)).scores[0].item() for file in files]))
+detectors = (load(file, conf=0, engine="onnxruntime") for file in files)
+print(json.dumps([detector(np.load(picture)).scores[0].item() for detector in detectors]))
 assert "torch" not in sys.modules
 """
 
@@ -168,7 +169,8 @@ def test_the_files_run_without_torch(made, tmp_path):
     assert json.loads(done.stdout) == pytest.approx(best, abs=2e-3)
 
 
-@pytest.mark.parametrize("name", {entry.builder: name for name, entry in NETWORKS.items()}.values())
+# Training's own tests take the keel and YOLO networks through INT8.
+@pytest.mark.parametrize("name", ["faster-rcnn-ship", "faster-rcnn-vgg16", "ssd300", "retinanet"])
 def test_the_file_can_be_quantised(made, name, tmp_path):
     _, info, _, file = made(name)
     small = quantise(onnx.load(file), [network_inputs(TRAINED_ON, info)])
