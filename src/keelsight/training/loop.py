@@ -56,7 +56,7 @@ def fit(
     started, due = time.monotonic() - progress.seconds, time.monotonic() + CHECKPOINT_SECONDS
     done = progress.done(plan)
     with ThreadPoolExecutor(1) as loader, _bar(team) as bar:
-        task = bar.add_task("training", total=1, completed=done)
+        task = bar.add_task("training", total=1)
         coming = loader.submit(batches.make, progress.step, done < 1 - PLAIN_END, rows)
         while done < 1:
             batch, step = coming.result(), progress.step
