@@ -6,9 +6,10 @@ import os
 import re
 import signal
 import socket
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,8 @@ class Cluster:
             context = ray.data.DataContext.get_current()
             context.enable_progress_bars = context.print_on_execution_start = False
             context.max_errored_blocks = -1
-            yield ray
+            with redirect_stdout(sys.stderr):  # where Ray tells of a dead worker
+                yield ray
         finally:
             ray.shutdown()
 
