@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from keelsight.datasets.reading import open_dataset
     from keelsight.jobs.evaluate import evaluate
     from keelsight.runtime.detector import Detector, load
+    from keelsight.sonar.ping import Ping
     from keelsight.training.runs import export, train
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Detector",
     "InputError",
     "KeelsightError",
+    "Ping",
     "UsageError",
     "evaluate",
     "export",
@@ -32,6 +34,7 @@ _HOMES = {
     "datasets.reading": ("open_dataset",),
     "jobs.evaluate": ("evaluate",),
     "runtime.detector": ("Detector", "load"),
+    "sonar.ping": ("Ping",),
     "training.runs": ("export", "train"),
 }
 

@@ -105,7 +105,10 @@ def test_a_cut_off_picture_is_named_and_the_rest_are_written(cli, tmp_path):
 def test_voc_keeps_a_sonar_block(tmp_path):
     make(
         tmp_path / "set",
-        {"a.jpg": 1, "a.xml": voc("<sonar><range>9</range></sonar>", voc_object())},
+        {
+            "a.jpg": 1,
+            "a.xml": voc("<sonar><range>9</range><azimuth>120</azimuth></sonar>", voc_object()),
+        },
     )
     write_dataset(open_dataset(tmp_path / "set"), tmp_path / "out", "voc")
     assert "<range>9</range>" in (tmp_path / "out/Annotations/a.xml").read_text()

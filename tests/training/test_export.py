@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,13 +8,15 @@ import torch
 
 import keelsight
 from keelsight.core.errors import KeelsightError
-from keelsight.runtime.engines import ENGINES, choose_engine
+from keelsight.runtime.engines import choose_engine
+from keelsight.runtime.fitting import network_inputs
 from keelsight.runtime.model_file import ModelFile
 from keelsight.training.export import check_agreement, to_onnx, torch_engine
 from keelsight.training.plan import make_plan
 from keelsight.training.publish import int8_harm
 from keelsight.training.quantise import quantise
 from keelsight.training.recipe import make_recipe
+from keelsight.training.rounding import STEPS, prepared_for_int8
 from keelsight.training.weights import Trained, starting_network
 from tests.helpers import blob_picture
 
@@ -36,17 +39,43 @@ def test_a_file_that_disagrees_with_torch_is_caught(trained):
         check_agreement(shifted, engine, [(PICTURE,)])
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_int8_gives_nearly_the_same_box_on_each_engine(trained, engine, tmp_path):
-    pytest.importorskip(engine)
-    exact = to_onnx(trained.network, (PICTURE,), trained.info)
-    small = quantise(exact, [(PICTURE,)]).SerializeToString()
-    assert len(small) < exact.ByteSize() / 3
-    boxes, scores = choose_engine(engine)(ModelFile(tmp_path, trained.info, small))(PICTURE)
-    true_boxes, true_scores = torch_engine(trained.network)(PICTURE)
-    best = true_scores.max(1).argmax()
-    np.testing.assert_allclose(boxes[best], true_boxes[best], atol=2)
-    np.testing.assert_allclose(scores[best], true_scores[best], atol=0.15)
+@pytest.fixture(scope="module")
+def examples(blobs, trained):
+    samples = keelsight.open_dataset(blobs).splits["train"]
+    return [network_inputs(sample.frame(), trained.info) for sample in samples]
+
+
+@pytest.fixture(scope="module")
+def prepared(trained, examples):
+    return prepared_for_int8(trained.network, examples)
+
+
+def score_error(engine, trained, examples):
+    exact = torch_engine(trained.network)
+    return np.mean([np.abs(engine(*inputs)[1] - exact(*inputs)[1]).max() for inputs in examples])
+
+
+def test_prepared_filters_lie_on_the_grid_and_beat_plain_rounding(trained, examples, prepared):
+    def in_steps(weight):
+        step = weight.abs().amax((1, 2, 3), keepdim=True) / STEPS
+        return weight / step, step
+
+    steps, _ = in_steps(prepared.predict.weight)
+    torch.testing.assert_close(steps, steps.round(), atol=1e-3, rtol=0)
+    plain = copy.deepcopy(trained.network).requires_grad_(False)
+    for weight in (weight for weight in plain.parameters() if weight.ndim == 4):
+        steps, step = in_steps(weight)
+        weight.copy_(steps.round() * step)
+    ours, theirs = (score_error(torch_engine(net), trained, examples) for net in (prepared, plain))
+    assert ours < theirs
+
+
+def test_int8_gives_nearly_the_same_scores_on_each_engine(trained, examples, prepared, tmp_path):
+    exact = to_onnx(prepared, examples[0], trained.info)
+    small = ModelFile(tmp_path, trained.info, quantise(exact, examples).SerializeToString())
+    assert len(small.content) < exact.ByteSize() / 3
+    for name in ("onnxruntime", None):
+        assert score_error(choose_engine(name)(small), trained, examples) < 0.15
 
 
 @pytest.mark.parametrize(

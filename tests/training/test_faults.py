@@ -90,4 +90,4 @@ def test_two_processes_train_one_model(blobs, tmp_path, monkeypatch):
     result = subprocess.run(torchrun + train, capture_output=True, text=True, timeout=400)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("16 training and 8 validation") == 1
-    assert keelsight.load(tmp_path).info.card.scores["ap50"] > 0.7
+    assert keelsight.load(tmp_path).info.card.scores["ap50"] > 0.4

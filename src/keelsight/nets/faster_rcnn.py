@@ -14,7 +14,7 @@ from keelsight.nets.backbones import Narrowable, ResNet50, Vgg16
 from keelsight.nets.darknet import narrowed
 from keelsight.nets.network import Target
 from keelsight.nets.proposals import STRIDE, Proposer, start_outputs
-from keelsight.nets.yolo import _checked as checked_anchors
+from keelsight.nets.yolo import checked_anchors
 
 PUBLISHED_ANCHORS = anchor_sizes((128, 256, 512), (0.5, 1, 2))
 REGION_IOU, POSITIVE_SHARE = 0.5, 0.25

@@ -163,6 +163,18 @@ class Keel(Network):
     def early_layers(self) -> nn.Module:
         return nn.Sequential(*list(self.get_submodule("backbone.stages.0").children())[:3])
 
+    def links(self) -> list[tuple[nn.BatchNorm2d, nn.Conv2d]]:
+        first = self.get_submodule("backbone.stages.0")
+        blocks = [block for block in self.modules() if hasattr(block, "pw_exp")]
+        return [
+            (norm, layer)
+            for chain in (first, *blocks)
+            for norm, layer in pairwise(
+                part for part in chain.modules() if isinstance(part, nn.BatchNorm2d | nn.Conv2d)
+            )
+            if isinstance(norm, nn.BatchNorm2d) and isinstance(layer, nn.Conv2d)
+        ]
+
     def class_rows(self) -> dict[str, list[int]]:
         return {"predict": [-1] * 4 + list(range(self.predict.out_channels - 4))}
 

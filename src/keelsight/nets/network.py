@@ -44,6 +44,10 @@ class Network(nn.Module, ABC):
         """Layers that stay as they were pretrained: their large maps are dear to train."""
         return nn.Sequential()
 
+    def links(self) -> list[tuple[nn.BatchNorm2d, nn.Conv2d]]:
+        """Each norm whose output goes to one layer alone, through a ReLU at most, with that layer."""
+        return []
+
     def class_rows(self) -> dict[str, list[int]]:
         """For each layer with outputs per class, the class of each output, or -1 if it has none."""
         return {}

@@ -73,7 +73,7 @@ class YoloV3(Network):
         super().__init__()
         if not 0 < width <= MAX_WIDTH:
             raise UsageError(f"options: width must be above 0 and at most {MAX_WIDTH}")
-        self.register_buffer("anchors", _checked(anchors), persistent=False)
+        self.register_buffer("anchors", checked_anchors(anchors), persistent=False)
         self.backbone = backbone = Darknet53(channels, width, pretrained)
         widths = [narrowed(count, width) for count in (128, 256, 512)]
         self.neck = Pyramid([self.backbones * count for count in backbone.widths], widths)
@@ -141,7 +141,7 @@ def _output_layer(inputs: int, classes: int) -> nn.Conv2d:
     return layer
 
 
-def _checked(anchors: Sequence[Sequence[float]] | None) -> Tensor:
+def checked_anchors(anchors: Sequence[Sequence[float]] | None) -> Tensor:
     with suppress(ValueError):
         sizes = np.array(COCO_ANCHORS if anchors is None else anchors, np.float32)
         if sizes.shape == COCO_ANCHORS.shape and (np.isfinite(sizes) & (sizes > 0)).all():

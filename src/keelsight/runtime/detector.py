@@ -48,7 +48,7 @@ def load(
     """Open a bundled model, a run folder or a model file.
 
     ``size`` (the longer side), ``conf`` and ``tiled`` replace the model's own settings.
-    ``engine`` is ``openvino`` or ``onnxruntime``; the default is the fastest one installed.
+    ``engine`` is ``openvino``, ``onnxruntime`` or ``cuda``; the default is the CPU's fastest.
     """
     file, build = read_model(model), choose_engine(engine)
     detector = Detector(build(file), file.info, file.path, build(file, one_core=True))

@@ -52,7 +52,7 @@ def fit(
     save: Callable[[], None],
 ) -> None:
     """Train on from ``progress`` to the end. Only the leader calls ``validate`` and ``save``."""
-    rows: slice = slice(team.rank, None, team.size)
+    rows = slice(team.rank, None, team.size)
     started, due = time.monotonic() - progress.seconds, time.monotonic() + CHECKPOINT_SECONDS
     done = progress.done(plan)
     with ThreadPoolExecutor(1) as loader, _bar(team) as bar:

@@ -25,6 +25,7 @@ from keelsight.training.export import check_agreement, to_onnx, torch_engine, wr
 from keelsight.training.plan import spread
 from keelsight.training.quantise import quantise
 from keelsight.training.recipe import SuppressionName
+from keelsight.training.rounding import prepared_for_int8
 from keelsight.training.run_folder import RunFolder
 from keelsight.training.suppressing import describe, find_candidates, fit_suppression
 from keelsight.training.weights import Trained
@@ -72,7 +73,8 @@ def publish(
     chosen = exact = _tune(model, info, val, recall, folder.float_model, suppression)
     if int8:
         info = replace(info, precision="int8", suppression=exact.info.suppression)
-        small = _tune(quantise(model, inputs), info, val, recall, folder.model)
+        prepared = to_onnx(prepared_for_int8(trained.network, inputs), inputs[0], info)
+        small = _tune(quantise(prepared, inputs), info, val, recall, folder.model)
         harm = int8_harm(exact.scores, small.scores)
         chosen = exact if harm else small
         log.info(

@@ -14,6 +14,7 @@ from keelsight.runtime.engines import INPUT_NAMES  # and turns off onnxruntime's
 
 WEIGHTED = ("Conv", "Gemm")
 BETWEEN = ("Relu", "LeakyRelu", "Add", "Concat", "MaxPool", "Resize")
+OUTLIER = 5
 
 
 def quantise(model: onnx.ModelProto, examples: Iterable[Sequence[np.ndarray]]) -> onnx.ModelProto:
@@ -47,7 +48,7 @@ def quantise(model: onnx.ModelProto, examples: Iterable[Sequence[np.ndarray]]) -
             logging.root.removeHandler(placeholder)
         quantised = onnx.load(path)
     _feed_bytes_straight_in(quantised.graph)
-    _leave_predictions_exact(quantised.graph)
+    _leave_exact(quantised.graph)
     _drop_unused(quantised.graph)
     return quantised
 
@@ -80,14 +81,28 @@ def _feed_bytes_straight_in(graph: GraphProto) -> None:
         last.CopyFrom(transpose)
 
 
-def _leave_predictions_exact(graph: GraphProto) -> None:
-    """A prediction layer's sums have 32 bits; cutting them to 8 would move the boxes."""
+def _leave_exact(graph: GraphProto) -> None:
+    """Keep in floating point the predictions, and any map that eight bits would serve badly.
+
+    In pretrained backbones a few channels can grow so large that, on their scale, the rest vanish.
+    """
     producers = {output: node for node in graph.node for output in node.output}
-    for node in graph.node:
-        if node.op_type == "DequantizeLinear" and node.input[0] in producers:
-            source = producers.get(producers[node.input[0]].input[0])
-            if source and source.op_type in WEIGHTED and "predict" in source.name:
-                node.CopyFrom(helper.make_node("Identity", source.output, node.output, node.name))
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    pairs = [
+        (node, producers[producers[node.input[0]].input[0]])
+        for node in graph.node
+        if node.op_type == "DequantizeLinear"
+        and node.input[0] in producers
+        and producers[node.input[0]].input[0] in producers
+    ]
+    steps = [float(numpy_helper.to_array(tensors[node.input[1]]).item()) for node, _ in pairs]
+    coarsest = OUTLIER * np.percentile(steps, 75)
+    for (node, source), step in zip(pairs, steps, strict=True):
+        # A ReLU has been merged into its pair, which must therefore stay.
+        signed = numpy_helper.to_array(tensors[node.input[2]]).item() > 0
+        predicts = source.op_type in WEIGHTED and "predict" in source.name
+        if predicts or (signed and step > coarsest):
+            node.CopyFrom(helper.make_node("Identity", source.output, node.output, node.name))
 
 
 def _drop_unused(graph: GraphProto) -> None:

@@ -118,8 +118,7 @@ def export(
         trained = Trained.load(folder.weights)
         if dataset.classes != trained.info.classes:
             raise InputError(
-                f"{dataset.root}: its classes are not the run's "
-                f"({', '.join(trained.info.classes)})"
+                f"{dataset.root}: its classes are not the run's ({', '.join(trained.info.classes)})"
             )
         detector = Detector(torch_engine(trained.network), trained.info).with_settings(size=size)
         publish(replace(trained, info=detector.info), dataset, folder, recall, int8, suppression)
