@@ -57,7 +57,7 @@ def score_error(engine, trained, examples):
 
 def test_prepared_filters_lie_on_the_grid_and_beat_plain_rounding(trained, examples, prepared):
     def in_steps(weight):
-        step = weight.abs().amax((1, 2, 3), keepdim=True) / STEPS
+        step = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / STEPS
         return weight / step, step
 
     steps, _ = in_steps(prepared.predict.weight)

@@ -45,7 +45,7 @@ class Network(nn.Module, ABC):
         return nn.Sequential()
 
     def links(self) -> list[tuple[nn.BatchNorm2d, nn.Conv2d]]:
-        """Each norm whose output goes to one layer alone, through a ReLU at most, with that layer."""
+        """Each norm that feeds one layer alone, through a ReLU at most, with that layer."""
         return []
 
     def class_rows(self) -> dict[str, list[int]]:

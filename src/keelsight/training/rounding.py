@@ -85,8 +85,8 @@ def _even_out(norm: nn.BatchNorm2d, layer: nn.Conv2d, peaks: Tensor) -> None:
     shares = (peaks / peaks.max().clamp(min=1e-12)).clamp(min=1 / 8)
     # A dense filter's weights share one scale too, so there each side takes half of the spread.
     shares = shares if layer.groups > 1 else shares.sqrt()
-    norm.weight /= shares
-    norm.bias /= shares
+    norm.weight.div_(shares)
+    norm.bias.div_(shares)
     layer.weight *= shares.view(-1, 1, 1, 1) if layer.groups > 1 else shares.view(1, -1, 1, 1)
 
 
