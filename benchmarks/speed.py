@@ -3,8 +3,8 @@
     python benchmarks/speed.py DATA          # DATA holds harbour/JPEGImages and video/marina.mp4
     python benchmarks/speed.py --folder PICTURES --model RUN --size 0 --peer-size 320 --rows folder
 
-The peer runs in an environment of its own, as OpenVINO INT8, its fastest export on a CPU. It has as
-many classes as our model and no more padding than it needs, and each row takes whichever of its
+The peer runs in an environment of its own, as OpenVINO INT8, its fastest export on a CPU. It is
+built from its YAML with no more padding than it needs, and each row takes whichever of its
 networks does best there. Its weights are untrained, so it finds nothing and suppresses nothing.
 """
 
@@ -47,7 +47,7 @@ def parse_arguments():
     add("--model", default="ships")
     add("--size", type=int, default=640, help="our input size; 0 keeps the model's own")
     add("--peer-size", type=int, default=640)
-    add("--peer-classes", help="default: as many as our model has; its YAML has 80")
+    add("--peer-classes", default="80", help="as in its YAML; with fewer it is faster")
     add("--rows", nargs="+", choices=[*RATES, "first"], default=[*RATES, "first"])
     add("--peers", nargs="*", choices=NETWORKS, default=NETWORKS, help="none: time only ours")
     add("--runs", type=int, default=3, help="each figure is the median of this many")
@@ -82,7 +82,7 @@ def contenders(arguments):
     python = arguments.peer_python or make_peer_environment(cache / "environment")
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(cache))
     os.environ.update(YOLO_VERBOSE="false", OPENVINO_TELEMETRY_OPTOUT="1")
-    classes = arguments.peer_classes or output([*ours, "classes"])
+    classes = arguments.peer_classes
     peer = [python, WORKER, "ultralytics"]
     for network in arguments.peers:
         export = [network, str(arguments.peer_size), "export", arguments.folder, classes, cache]

@@ -125,10 +125,8 @@ def main(side, model, size, task, *arguments):
     contender = {"keelsight": Keelsight, "ultralytics": Ultralytics}[side](model, size)
     if task == "rates":
         serve_rates(contender, *arguments)
-    elif task == "first":
-        print(json.dumps(contender.one(*arguments).tolist()), flush=True)
     else:
-        print(len(contender.detector.info.classes))
+        print(json.dumps(contender.one(*arguments).tolist()), flush=True)
 
 
 if __name__ == "__main__":

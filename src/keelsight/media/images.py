@@ -22,6 +22,7 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".avif"}
 )
 MAX_PIXELS = 170_000_000
+_HEAD_BYTES = 2048
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "AVIF")
 
 # MAX_PIXELS is the limit; Pillow would already warn at half of it.
@@ -58,6 +59,8 @@ class ImageFrame(Frame):
 
     @cached_property
     def _header(self) -> tuple[bool, tuple[int, int], int]:
+        if size := self._untagged_jpeg_size():
+            return True, size, 1
         with self._opened() as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -65,6 +68,22 @@ class ImageFrame(Frame):
             # Pillow turns a TIFF itself, and decodes a whole PNG to look for a late EXIF block.
             tagged = image.format != "TIFF" and "exif" in image.info
             return plain_jpeg, image.size, _orientation(image) if tagged else 1
+
+    def _untagged_jpeg_size(self) -> tuple[int, int] | None:
+        """A camera's usual frame, which Pillow would take a twentieth of a detection to open."""
+        try:
+            if isinstance(self._file, bytes):
+                head = self._file[:_HEAD_BYTES]
+            else:
+                with self._file.open("rb", buffering=0) as file:
+                    head = file.read(_HEAD_BYTES)
+            if not head.startswith(b"\xff\xd8") or b"Exif" in head:
+                return None
+            height, width, colours, _ = simplejpeg.decode_jpeg_header(head)
+        except (ValueError, KeyError, OSError):
+            return None
+        usual = colours in ("YCbCr", "Gray") and 0 < width * height <= MAX_PIXELS
+        return (width, height) if usual else None
 
     def _decode(self, width: int, height: int) -> np.ndarray:
         plain_jpeg, (full_width, full_height), _ = self._header

@@ -203,6 +203,8 @@ class Detector:
         scores = scores.ravel()
         floor = self.info.suppression.lowest_score(self.thresholds)
         places = np.flatnonzero(scores >= floor)
+        if not len(places):
+            return Detections.empty(classes)  # most frames of a watch
         most = max(self.info.suppression.most_candidates, self.max_detections)
         if len(places) > most:
             places = places[np.argpartition(scores[places], -most)[-most:]]

@@ -24,10 +24,12 @@ def padded_input(pixels: np.ndarray, stride: int = 32, channels: int = 3) -> np.
     if channels == 1:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     below, right = (-side % stride for side in pixels.shape[:2])
-    padded = cv2.copyMakeBorder(
-        pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PAD_VALUE,) * 3
-    )
-    return padded.reshape(1, *padded.shape[:2], channels)
+    if below or right:
+        pixels = cv2.copyMakeBorder(
+            pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PAD_VALUE,) * 3
+        )
+    # An engine shares the array's memory, which must be in order and writable.
+    return np.require(pixels, requirements="CW").reshape(1, *pixels.shape[:2], channels)
 
 
 def network_inputs(frame: Frame, info: ModelInfo) -> tuple[np.ndarray, ...]:
