@@ -57,7 +57,7 @@ def test_sixteen_bit_grey_keeps_its_shades():
     assert np.abs(pixels[0, :, 0] - ramp[0] / 257).max() <= 1
 
 
-@pytest.mark.parametrize("kept", [0, 10, 300, 900])
+@pytest.mark.parametrize("kept", [0, 10, 300, -40])
 def test_a_cut_off_jpeg_is_refused_by_name(kept):
     with pytest.raises(InputError, match=r"^a\.jpg: "):
         ImageFrame(saved(PICTURE)[:kept], "a.jpg").scaled(64, 48)
