@@ -29,7 +29,7 @@ def padded_input(pixels: np.ndarray, stride: int = 32, channels: int = 3) -> np.
             pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PAD_VALUE,) * 3
         )
     # An engine shares the array's memory, which must be in order and writable.
-    return np.require(pixels, requirements="CW").reshape(1, *pixels.shape[:2], channels)
+    return np.require(pixels, requirements=("C", "W")).reshape(1, *pixels.shape[:2], channels)
 
 
 def network_inputs(frame: Frame, info: ModelInfo) -> tuple[np.ndarray, ...]:
