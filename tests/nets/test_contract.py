@@ -44,7 +44,8 @@ PICTURES = {
         SIZE,
     ),
     "tall": (blob_picture([("green", (6, 20, 36, 60))], (50, 110)), SIZE),
-    "empty": (blob_picture([], (200, 150)), 2 * SIZE),
+    # Ripples, since on a perfectly even picture each engine picks other proposals among the ties.
+    "empty": (np.random.default_rng(0).integers(0, 40, (150, 200, 3), np.uint8), 2 * SIZE),
 }
 WITHOUT_TORCH = """
 import json, sys
