@@ -114,6 +114,14 @@ def encode(pictures: list[np.ndarray], path: Path) -> None:
         container.mux(stream.encode())
 
 
+def send_at_once(port: int) -> None:
+    """FFmpeg's publisher leaves Nagle's algorithm on, which holds one frame in twenty back."""
+    for line in psutil.Process().net_connections("tcp"):
+        if line.raddr and line.raddr.port == port:
+            with socket.fromfd(line.fd, line.family, line.type) as copy:
+                copy.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
 @contextmanager
 def rtsp_camera(clip: Path, rate: float) -> Iterator[tuple[str, list[float]]]:
     """Yield the URL, and when each frame of the loop was last sent."""
@@ -146,6 +154,7 @@ def rtsp_camera(clip: Path, rate: float) -> Iterator[tuple[str, list[float]]]:
         (publisher := threading.Thread(target=publish)).start()
         try:
             assert any(b"is publishing" in line for line in relay.stdout)
+            send_at_once(int(address.rpartition(":")[2]))
             yield url, sent
         finally:
             stop.set()
