@@ -29,6 +29,7 @@ from typing import Any
 import numpy as np
 import torch
 import yaml
+from filelock import FileLock
 from pydantic import ConfigDict, ValidationError
 from pydantic.dataclasses import dataclass
 
@@ -104,8 +105,9 @@ def row_settings(comparison, file, row, full):
         for option in comparison.reduction.get("options", {}):
             if not network.takes(option):
                 del settings["options"][option]
+    settings.pop("data", None)  # the card's words, but train's first argument
     # The training copy of the data has its classes merged already.
-    return settings | {"classes": None}
+    return settings | {"classes": None, "int8": False}
 
 
 def write_training_copy(dataset, out):
@@ -148,23 +150,26 @@ def export_again(source, folder, data, settings):
         record.write_text(asked)
 
 
-def run(comparison, file, root, out, full, seeds):
-    """Each row's evaluations, one for each seed, and the reasons for the rows left unrun."""
+def train_rows(comparison, file, dataset, out, options):
+    """Each row's run folders, one for each seed, and the reasons for the rows left unrun."""
     recipes = {
-        name: row_settings(comparison, file, row, full)
+        name: row_settings(comparison, file, row, options.full)
         for name, row in comparison.rows.items()
         if "from" not in row
     }
     for settings in recipes.values():
         make_recipe(None, **settings)  # a mistake in the last row shows before the first trains
-    dataset = with_validation(open_dataset(root / comparison.data, classes=comparison.classes))
-    write_training_copy(dataset, data := out / "data")
+    out.mkdir(parents=True, exist_ok=True)
+    with FileLock(out / ".lock"):
+        write_training_copy(dataset, data := out / "data")
 
     def folder(name, seed):
         return RunFolder(out / f"{slug(name)}-seed-{seed}")
 
-    scored, unrun = {}, {}
+    folders, unrun, seeds = {}, {}, options.seeds
     for name, row in comparison.rows.items():
+        if options.only and name not in options.only:
+            continue
         trained = folder(name, seeds - 1).weights.exists()
         if row.get("from") in unrun:
             unrun[name] = f"it needs the weights of {row['from']}"
@@ -179,10 +184,30 @@ def run(comparison, file, root, out, full, seeds):
             else:
                 settings = {key: value for key, value in row.items() if key != "from"}
                 export_again(folder(row["from"], seed), here, data, settings)
-            # The float file: whether INT8 is kept differs by row, and would blur the comparison.
-            evaluation = evaluate_detector(load(here.float_model), dataset, "val")
-            scored.setdefault(name, []).append(replace(evaluation, name=name))
-    return scored, unrun
+            folders.setdefault(name, []).append(here)
+    return folders, unrun
+
+
+def run(comparison, file, options):
+    out = options.out / f"{file.stem}-{'full' if options.full else 'reduced'}"
+    given = open_dataset(options.root / comparison.data, classes=comparison.classes)
+    dataset = with_validation(given)
+    folders, unrun = train_rows(comparison, file, dataset, out, options)
+    if options.only:
+        return
+    # The float file: whether INT8 is kept differs by row, and would blur the comparison.
+    scored = {
+        name: [
+            replace(evaluate_detector(load(one.float_model), dataset, "val"), name=name)
+            for one in runs
+        ]
+        for name, runs in folders.items()
+    }
+    text = markdown(comparison, scored, unrun, out, options.full)
+    (out / "table.md").write_text(text, "utf-8")
+    if scored:
+        write_report(out / "report.html", [runs[0] for runs in scored.values()])
+    print(text)
 
 
 def recall_of_overlapped(scores):
@@ -300,16 +325,17 @@ def main(arguments=None):
     parser.add_argument("--out", type=Path, default=Path("runs/comparisons"))
     parser.add_argument("--full", action="store_true", help="without the reduction, for a GPU")
     parser.add_argument("--seeds", type=int, default=1, choices=range(1, 11), metavar="N")
+    parser.add_argument(
+        "--only", nargs="+", default=[], metavar="ROW", help="train these, and make no table yet"
+    )
     options = parser.parse_args(arguments)
     try:
-        for file, comparison in [(file, read_comparison(file)) for file in options.files]:
-            out = options.out / f"{file.stem}-{'full' if options.full else 'reduced'}"
-            scored, unrun = run(comparison, file, options.root, out, options.full, options.seeds)
-            text = markdown(comparison, scored, unrun, out, options.full)
-            (out / "table.md").write_text(text, "utf-8")
-            if scored:
-                write_report(out / "report.html", [runs[0] for runs in scored.values()])
-            print(text)
+        comparisons = {file: read_comparison(file) for file in options.files}
+        rows = {name for comparison in comparisons.values() for name in comparison.rows}
+        if unknown := set(options.only) - rows:
+            parser.error(f"{min(unknown)}: no such row")
+        for file, comparison in comparisons.items():
+            run(comparison, file, options)
     except KeelsightError as error:
         parser.exit(1, f"error: {error}\n")
 

@@ -1,5 +1,5 @@
 # python benchmarks/compare.py ../shared/data recipes/comparisons/deck-aircraft.yaml
-# The base and full rows of the deck paper's ablation, on a crowded apron. Not yet run.
+# The base and full rows of the deck paper's ablation, on a crowded apron.
 title: Enhanced YOLOv3 on parked aircraft
 data: aircraft
 common: {tiled: false}
@@ -14,7 +14,8 @@ rows:
   yolov3-deck: {recipe: ../yolov3-deck.yaml}
 reduction:
   options: {width: 0.25}
-  epochs: 50
+  window: 160
+  epochs: 10
   # No ImageNet weights fit that width, and the paper's rate is for a network that has them.
   start: nothing
   optimiser: muon

@@ -1,5 +1,5 @@
 # python benchmarks/compare.py ../shared/data recipes/comparisons/deck-harbour.yaml
-# The deck paper's ablation, trained on crops and scored in tiles. Not yet run.
+# The deck paper's ablation, trained on crops and scored in tiles.
 title: Enhanced YOLOv3 on harbour webcams
 data: harbour
 common: {size: 416, tiled: true, epochs: 50}
@@ -23,15 +23,11 @@ rows:
   yolov3-deck: {recipe: ../yolov3-deck.yaml}
   faster-rcnn-ship: {network: faster-rcnn-ship}
   keel-n: {network: keel-n, start: imagenet, suppression: hard}
-  keel-n with the deck mosaic:
-    network: keel-n
-    start: imagenet
-    suppression: hard
-    augmentation: {mosaic: 1, occlusion: 0.5}
-  keel-n with adaptive Soft-NMS: {from: keel-n, suppression: adaptive}
 reduction:
-  options: {width: 0.25}
-  epochs: 7
+  options: {width: 0.25, regions: 16, proposals: 50, pool: 4}
+  window: 160
+  batch: 16
+  steps: 1000
   # No ImageNet weights fit that width, and the paper's rate is for a network that has them.
   start: nothing
   optimiser: muon

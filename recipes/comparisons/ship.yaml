@@ -13,7 +13,7 @@ rows:
   ssd300: {network: ssd300, size: 300}
   keel-n: {network: keel-n}
 reduction:
-  epochs: 6
+  epochs: 4
   size: 300
   batch: 4
-  options: {regions: 32, proposals: 100, pool: 7, frozen: 3}
+  options: {regions: 16, proposals: 50, pool: 7, frozen: 4}

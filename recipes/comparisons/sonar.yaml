@@ -1,5 +1,5 @@
 # python benchmarks/compare.py ../shared/data recipes/comparisons/sonar.yaml
-# The sonar paper's comparison, with a control that it lacks: the mask alone. Not yet run.
+# The sonar paper's comparison, with a control that it lacks: the mask alone.
 title: YOLOv3F on marine debris
 data: debris
 ious: [0.5, 0.75]
@@ -13,7 +13,9 @@ rows:
   keel-n: {network: keel-n, start: imagenet, size: 416, epochs: 350}
 reduction:
   options: {width: 0.25}
-  epochs: 30
+  size: 256
+  batch: 8
+  epochs: 12
   # No ImageNet weights fit that width, and the paper's rate is for a network that has them.
   start: nothing
   optimiser: muon

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from keelsight.core.detections import Detections
 from keelsight.core.errors import InputError, UsageError
 from keelsight.core.parallel import core_count, ordered_map
 from keelsight.core.text import printable
@@ -96,9 +97,16 @@ def compare(
 
 
 def evaluate_detector(
-    detector: Detector, dataset: Dataset, split: str, rules: Rules | None = None
+    detector: Detector,
+    dataset: Dataset,
+    split: str,
+    rules: Rules | None = None,
+    found: Sequence[Detections] | None = None,
 ) -> Evaluation:
-    """Score one split at the detector's own thresholds, and time the detector on it."""
+    """Score one split at the detector's own thresholds, and time the detector on it.
+
+    ``found`` is what it finds in each picture, if the caller has that already.
+    """
     rules, info = rules or Rules(), detector.info
     if not set(renamed(info.classes, dataset, rules)) & set(dataset.classes):
         raise InputError(
@@ -109,7 +117,9 @@ def evaluate_detector(
             )
         )
     detector = detector.with_settings(max_detections=max(detector.max_detections, rules.cap))
-    samples, found = detect_for_scoring(detector, dataset.splits[split])
+    samples = dataset.splits[split]
+    if found is None:
+        samples, found = detect_for_scoring(detector, samples)
     if not samples:
         raise InputError(f"{dataset.root}: no picture of {split} could be read")
     seen = info.trained_on or info.tuned_on

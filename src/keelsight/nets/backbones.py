@@ -18,12 +18,23 @@ Layer = nn.Conv2d | nn.Linear
 
 
 class Narrowable(Network):
-    """``width`` multiplies every layer's channels. ImageNet weights fit only the full width."""
+    """``width`` multiplies every layer's channels. ImageNet weights fit only the full width.
 
-    def __init__(self, width: float) -> None:
+    Pretrained stages up to res``frozen``, or conv``frozen``, stay as they are.
+    """
+
+    backbone: "ResNet50 | Vgg16"
+
+    def __init__(self, width: float, frozen: int) -> None:
         super().__init__()
         if not 0 < width <= 1:
             raise UsageError("options: width must be above 0 and at most 1")
+        if frozen not in range(5):
+            raise UsageError("options: frozen is the last stage that is kept, from 0 to 4")
+        self._frozen = int(frozen)
+
+    def early_layers(self) -> nn.Module:
+        return self.backbone.kept(self._frozen)
 
     @classmethod
     def can_be_pretrained(cls, width: float = 1.0, **_: Any) -> bool:
@@ -97,6 +108,10 @@ class Vgg16(nn.Module):
     def forward(self, images: Tensor) -> list[Tensor]:
         fine = self.conv4(self.early(images))
         return [fine, self.conv5(fine)]
+
+    def kept(self, last: int) -> nn.Module:
+        """The stages up to conv``last``."""
+        return nn.ModuleList([*self.early, *self.conv4][: (0, 6, 11, 18, 24)[last]])
 
 
 @torch.no_grad()

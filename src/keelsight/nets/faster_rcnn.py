@@ -40,9 +40,10 @@ class FasterRcnn(Narrowable):
         regions: int,
         proposals: int,
         pool: int,
+        frozen: int,
     ) -> None:
         """``widths`` are the channels of the map, and of what ``describe`` gives."""
-        super().__init__(width)
+        super().__init__(width, frozen)
         for name, count, least in (
             ("regions", regions, 4),
             ("proposals", proposals, 1),
@@ -115,8 +116,7 @@ class FasterRcnn(Narrowable):
 class ShipRcnn(FasterRcnn):
     """Regions are pooled from res4 to ``pool`` cells a side, then pass through res5 and pool5.
 
-    The ``ship`` head puts fc6 and fc7 after that, and the ``plain`` one nothing. Pretrained stages
-    up to res``frozen`` stay as they are.
+    The ``ship`` head puts fc6 and fc7 after that, and the ``plain`` one nothing.
     """
 
     backbone: ResNet50
@@ -136,15 +136,13 @@ class ShipRcnn(FasterRcnn):
     ) -> None:
         if head not in ("ship", "plain"):
             raise UsageError(f"options: head is ship or plain, not {head}")
-        if frozen not in range(5):
-            raise UsageError("options: frozen is the last stage that is kept, from 0 to 4")
         res4, res5, hidden = (
             4 * narrowed(256, width),
             4 * narrowed(512, width),
             narrowed(4096, width),
         )
         widths = (res4, hidden if head == "ship" else res5)
-        super().__init__(classes, widths, width, anchors, regions, proposals, pool)
+        super().__init__(classes, widths, width, anchors, regions, proposals, pool, frozen)
         self.backbone = ResNet50(width, pretrained)
         for layer in self.backbone.modules():
             if isinstance(layer, nn.Conv2d) and not pretrained:
@@ -152,15 +150,11 @@ class ShipRcnn(FasterRcnn):
         self.head = nn.Sequential()
         if head == "ship":
             self.head.extend([_connected(res5, hidden), _connected(hidden, hidden)])
-        self._frozen = int(frozen)
 
     def describe(self, pooled: Tensor) -> Tensor:
         if self.training:
             pooled = pooled.contiguous(memory_format=torch.channels_last)
         return self.head(self.backbone.res5(pooled).mean((2, 3)))
-
-    def early_layers(self) -> nn.Module:
-        return self.backbone.kept(self._frozen)
 
 
 class VggRcnn(FasterRcnn):
@@ -177,9 +171,10 @@ class VggRcnn(FasterRcnn):
         anchors: Anchors = None,
         regions: int = 64,
         proposals: int = 300,
+        frozen: int = 2,
     ) -> None:
         widths = conv5, hidden = narrowed(512, width), narrowed(4096, width)
-        super().__init__(classes, widths, width, anchors, regions, proposals, VGG_POOL)
+        super().__init__(classes, widths, width, anchors, regions, proposals, VGG_POOL, frozen)
         fc6, fc7 = nn.Linear(conv5 * VGG_POOL**2, hidden), nn.Linear(hidden, hidden)
         self.backbone = Vgg16(width, pretrained, fc6, fc7)
         self.dropout = nn.Dropout(VGG_DROPOUT)
@@ -187,9 +182,6 @@ class VggRcnn(FasterRcnn):
     def describe(self, pooled: Tensor) -> Tensor:
         hidden = self.dropout(self.backbone.fc6(pooled.flatten(1)).relu())
         return self.dropout(self.backbone.fc7(hidden).relu())
-
-    def early_layers(self) -> nn.Module:
-        return self.backbone.early
 
 
 def _connected(inputs: int, outputs: int) -> nn.Sequential:

@@ -13,8 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from keelsight.core.errors import UsageError
 from keelsight.nets.depthwise import DepthwiseConv2d
 from keelsight.nets.keel_loss import Cells, aligned_loss
+from keelsight.nets.keel_spans import Span, layers_of, span_of
 from keelsight.nets.network import Network, Target
 from keelsight.nets.pretrained import timm_model
 
@@ -118,7 +120,8 @@ class Neck(nn.Module):
 class Keel(Network):
     """``widths`` are the neck's channels at strides 8, 16 and 32; ``head`` is the head's.
 
-    ``lean`` leaves two blocks out of the backbone.
+    ``lean`` leaves two blocks out of the backbone, and ``expansion`` is the share of the channels
+    that its spans keep.
     """
 
     def __init__(
@@ -129,8 +132,11 @@ class Keel(Network):
         widths: Sequence[int] = (32, 64, 128),
         head: int = 48,
         lean: bool = True,
+        expansion: float = 1.0,
     ) -> None:
         super().__init__()
+        if not 0 < expansion <= 1:
+            raise UsageError("options: expansion must be above 0 and at most 1")
         self.widths = tuple(widths)
         self.backbone = Backbone(channels, pretrained, lean)
         self.neck = Neck(Backbone.widths, widths)
@@ -141,6 +147,8 @@ class Keel(Network):
             # Start with boxes six cells wide, and one cell in two hundred an object.
             start = [math.log(4)] * 4 + [-math.log(200)] * classes
             self.get_parameter("predict.bias").copy_(torch.tensor(start))
+        for span in self.spans():
+            span.keep(torch.arange(span.count(expansion)))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.neck(self.backbone(images))
@@ -165,18 +173,26 @@ class Keel(Network):
 
     def links(self) -> list[tuple[nn.BatchNorm2d, nn.Conv2d]]:
         first = self.get_submodule("backbone.stages.0")
-        blocks = [block for block in self.modules() if hasattr(block, "pw_exp")]
         return [
             (norm, layer)
-            for chain in (first, *blocks)
-            for norm, layer in pairwise(
-                part for part in chain.modules() if isinstance(part, nn.BatchNorm2d | nn.Conv2d)
-            )
+            for chain in (first, *self._bottlenecks())
+            for norm, layer in pairwise(layers_of(chain))
             if isinstance(norm, nn.BatchNorm2d) and isinstance(layer, nn.Conv2d)
         ]
 
+    def spans(self) -> list[Span]:
+        inner = (
+            span_of(*map(block.get_submodule, ("pw_exp", "dw_mid", "pw_proj")))
+            for block in self._bottlenecks()
+        )
+        last = map(self.get_submodule, ("backbone.stages.2.4", "neck.lateral.2.narrow"))
+        return [*inner, span_of(*last)]
+
     def class_rows(self) -> dict[str, list[int]]:
         return {"predict": [-1] * 4 + list(range(self.predict.out_channels - 4))}
+
+    def _bottlenecks(self) -> list[nn.Module]:
+        return [block for block in self.modules() if hasattr(block, "pw_exp")]
 
 
 def _read_cells(raw: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:

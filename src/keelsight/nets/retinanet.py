@@ -42,9 +42,14 @@ class RetinaNet(Narrowable):
     backbone: ResNet50
 
     def __init__(
-        self, classes: int, channels: int = 3, pretrained: bool = True, width: float = 1.0
+        self,
+        classes: int,
+        channels: int = 3,
+        pretrained: bool = True,
+        width: float = 1.0,
+        frozen: int = 2,
     ) -> None:
-        super().__init__(width)
+        super().__init__(width, frozen)
         count = narrowed(256, width)
         self.backbone = ResNet50(width, pretrained)
         self.neck = FeaturePyramidNetwork(self.backbone.widths, count, CoarseLevels(count, count))
@@ -80,9 +85,6 @@ class RetinaNet(Narrowable):
     def decode(self, raw: list[Tensor]) -> tuple[Tensor, Tensor]:
         logits, offsets, anchors = raw
         return self._coder.decode_single(offsets[0], anchors), logits[0].sigmoid()
-
-    def early_layers(self) -> nn.Module:
-        return self.backbone.kept(2)
 
     def class_rows(self) -> dict[str, list[int]]:
         return {"predict_classes": list(range(self._classes)) * len(ANCHORS)}

@@ -49,9 +49,14 @@ class Ssd300(Narrowable):
     scales: tuple[float, ...] = (0.07, 0.15, 0.33, 0.51, 0.69, 0.87, 1.05)
 
     def __init__(
-        self, classes: int, channels: int = 3, pretrained: bool = True, width: float = 1.0
+        self,
+        classes: int,
+        channels: int = 3,
+        pretrained: bool = True,
+        width: float = 1.0,
+        frozen: int = 2,
     ) -> None:
-        super().__init__(width)
+        super().__init__(width, frozen)
         widths = [narrowed(n, width) for n in (512, 1024, 512, *[256] * len(self.extra_shapes[1:]))]
         fc6 = nn.Conv2d(widths[0], widths[1], 3, padding=6, dilation=6)
         self.backbone = Vgg16(width, pretrained, fc6, nn.Conv2d(widths[1], widths[1], 1))
@@ -100,9 +105,6 @@ class Ssd300(Narrowable):
     def decode(self, raw: list[Tensor]) -> tuple[Tensor, Tensor]:
         logits, offsets, anchors = raw
         return self._coder.decode_single(offsets[0], anchors), logits[0].softmax(1)[:, 1:]
-
-    def early_layers(self) -> nn.Module:
-        return self.backbone.early
 
     def class_rows(self) -> dict[str, list[int]]:
         rows = [-1] * 5 + list(range(self._columns - 5))

@@ -20,7 +20,8 @@ class Entry:
 
     ``recipe`` holds what this network's training changes in the default recipe. ``anchored`` says
     that it takes nine ``anchors``, and ``anchor_grid`` that they are three scales by three ratios.
-    ``with_points`` is the builder for a sonar's point map.
+    ``with_points`` is the builder for a sonar's point map. ``recorded`` options are written into
+    each run, so their defaults can change; stored weights depend on the others staying as they are.
     """
 
     summary: str
@@ -32,6 +33,7 @@ class Entry:
     anchored: bool = False
     anchor_grid: bool = False
     with_points: str | None = None
+    recorded: Mapping[str, Any] = field(default_factory=dict)
 
     def build(self, classes: int, channels: int, pretrained: bool, **options: Any) -> Network:
         wants_points = options.pop("points", False)
@@ -69,6 +71,7 @@ NETWORKS = {
         recipe={"start": "ships"},
         stride=8,
         with_points="keel_points.KeelWithPoints",
+        recorded={"expansion": 0.5},
     ),
     "keel-s": Entry(
         "keel-n made deeper and wider, for those who can spare the time",

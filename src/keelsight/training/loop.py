@@ -23,6 +23,7 @@ log = logging.getLogger("keelsight")
 CHECKPOINT_SECONDS = 30
 RECORDS = 20  # points on the loss curve
 SCORE_EVERY = 4  # every so many of them has an AP too
+SCORING_SHARE = 0.05  # unless that would take more of the run's time than this
 PLAIN_END = 0.15  # the run ends on single pictures, as detection sees them
 
 
@@ -54,7 +55,7 @@ def fit(
     """Train on from ``progress`` to the end. Only the leader calls ``validate`` and ``save``."""
     rows = slice(team.rank, None, team.size)
     started, due = time.monotonic() - progress.seconds, time.monotonic() + CHECKPOINT_SECONDS
-    done = progress.done(plan)
+    done, may_score = progress.done(plan), 0.0
     with ThreadPoolExecutor(1) as loader, _bar(team) as bar:
         task = bar.add_task("training", total=1)
         coming = loader.submit(batches.make, progress.step, done < 1 - PLAIN_END, rows)
@@ -73,8 +74,11 @@ def fit(
             if not team.leads:
                 continue
             if _passes(before, done, RECORDS):
-                scored = _passes(before, done, RECORDS // SCORE_EVERY)
-                _record(progress, plan, validate() if scored else None, bar.console)
+                ap, now = None, time.monotonic()
+                if _passes(before, done, RECORDS // SCORE_EVERY) and now >= may_score:
+                    ap = validate()
+                    may_score = now + (time.monotonic() - now) / SCORING_SHARE
+                _record(progress, plan, ap, bar.console)
             if (now := time.monotonic()) > due or done >= 1:
                 save()
                 # A large network takes seconds to save, so it waits as many times longer.

@@ -33,8 +33,8 @@ Item = TypeVar("Item")
 class Plan:
     """``window`` is the width and height of a training input. ``steps`` is None by the clock.
 
-    ``fitted`` holds the network's options that came from the data. ``bare`` says that the ImageNet
-    weights which the recipe starts from were out of reach.
+    ``fitted`` holds the network's options that came from the data or the table. ``bare`` says that
+    the ImageNet weights which the recipe starts from were out of reach.
     """
 
     recipe: Recipe
@@ -111,7 +111,7 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     if entry(recipe.network).fit == "pad":
         # Crops that hold the large objects teach as much as whole pictures, and more variously.
         large = np.percentile(_object_sides(samples, seen).max(1), 95)
-        window = np.minimum(window, max(1.25 * large, MIN_WINDOW))
+        window = np.minimum(window, recipe.window or max(1.25 * large, MIN_WINDOW))
     # Batch norm needs more than one cell at the coarsest level.
     width, height = (_round_up(max(side, 64), stride) for side in window)
     steps_per_epoch = len(samples) * max(1, usual.prod() / (width * height)) / recipe.batch
@@ -127,7 +127,7 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     if grey or kind != "camera":
         augmentation = replace(augmentation, colour=0)
     channels = 1 if grey else 3
-    fitted = {}
+    fitted = dict(entry(recipe.network).recorded)
     if recipe.anchors == "fitted" and "anchors" not in recipe.options:
         sides, on_grid = _object_sides(samples, seen), entry(recipe.network).anchor_grid
         fitted["anchors"] = _anchor_grid(sides) if on_grid else _anchors_for(sides, recipe.seed)
@@ -149,6 +149,8 @@ def _check_parts(recipe: Recipe) -> None:
         raise UsageError(
             f"anchors: this setting is for the yolov3 and faster-rcnn networks, not {name}"
         )
+    if recipe.window and network.fit != "pad":
+        raise UsageError(f"window: {name} sees only whole pictures")
     if recipe.points == "none":
         if network.with_points == network.builder:
             raise UsageError(f"points: {name} needs map or mask; without them it is yolov3")

@@ -41,6 +41,7 @@ class _Candidate(NamedTuple):
     model: onnx.ModelProto
     info: ModelInfo
     scores: Scores
+    found: list[Detections]
 
 
 def publish(
@@ -84,7 +85,7 @@ def publish(
         )
     write_model(exact.model, exact.info, folder.float_model)
     write_model(chosen.model, chosen.info, folder.model)
-    evaluation = evaluate_detector(load(folder.model), dataset, "val")
+    evaluation = evaluate_detector(load(folder.model), dataset, "val", found=chosen.found)
     write_report(folder.report, [evaluation], trained.history)
 
 
@@ -132,4 +133,4 @@ def _tune(
     thresholds = choose_thresholds(val, info.classes, found, recall)
     scores = score(val, info.classes, found, thresholds)
     card = replace(info.card, scores={"ap": round(scores.ap, 4), "ap50": round(scores.ap50, 4)})
-    return _Candidate(model, replace(info, thresholds=thresholds, card=card), scores)
+    return _Candidate(model, replace(info, thresholds=thresholds, card=card), scores, found)

@@ -47,6 +47,7 @@ class Recipe:
     start: str = "imagenet"
     classes: dict[str, str | None] = field(default_factory=dict)
     size: Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)] | None = None
+    window: Annotated[int, Field(ge=64, le=MAX_SIZE)] | None = None
     epochs: Positive | None = None
     minutes: Positive | None = None
     steps: Annotated[int, Field(ge=1)] | None = None
@@ -65,6 +66,7 @@ class Recipe:
     suppression: SuppressionName | None = None
     tiled: bool | None = None
     points: Points = "none"
+    int8: bool = True
     data: str = ""
     terms: str = ""
 

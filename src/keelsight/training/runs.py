@@ -28,7 +28,13 @@ from keelsight.training.publish import detect_all, publish
 from keelsight.training.recipe import Recipe, SuppressionName, make_recipe
 from keelsight.training.run_folder import Run, RunFolder, digest
 from keelsight.training.team import Team, assemble
-from keelsight.training.weights import Trained, starting_network, with_reachable_start
+from keelsight.training.weights import (
+    Trained,
+    bare_network,
+    read_start,
+    starting_network,
+    with_reachable_start,
+)
 
 log = logging.getLogger("keelsight")
 
@@ -83,7 +89,7 @@ def train(
             folder.drop_checkpoint()
             if not folder.report.exists() or not folder.model.exists():
                 trained = Trained.load(folder.weights)
-                publish(trained, dataset, folder, suppression=plan.recipe.suppression)
+                publish(trained, dataset, folder, None, plan.recipe.int8, plan.recipe.suppression)
     return folder.model
 
 
@@ -147,10 +153,12 @@ def _announce(plan: Plan, check: Check, own_split: bool) -> None:
 
 def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
     samples, watched = dataset.splits["train"], spread(dataset.splits["val"], WATCHED_PICTURES)
-    network, origin = starting_network(plan)
+    source, batches = read_start(plan), Batches(samples, plan)
+    origin = source.info if source else None
     info = _describe(plan, dataset, origin)
-    learner = Learner(network, _followed(plan), samples, team)
     tensors, progress = team.leaders(folder.load_checkpoint())
+    network = bare_network(plan) if tensors else starting_network(plan, source, batches)
+    learner = Learner(network, _followed(plan), samples, team)
     if tensors:
         learner.load_state_dict(tensors)
         log.info("resuming at step %d", progress.step)
@@ -162,7 +170,7 @@ def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
     def save() -> None:
         folder.save_checkpoint(learner.state_dict(), progress)
 
-    fit(learner, Batches(samples, plan), plan, progress, team, validate, save)
+    fit(learner, batches, plan, progress, team, validate, save)
     if team.leads:
         epochs = progress.step / plan.steps_per_epoch
         start = plan.start if origin is None else f"a model of {origin.card.data}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,12 +12,17 @@ import torch
 from torch import Tensor
 
 from keelsight.core.errors import InputError, UsageError
+from keelsight.nets.keel import Keel
 from keelsight.nets.network import Network
 from keelsight.nets.table import entry
 from keelsight.runtime.model_file import BUNDLED
 from keelsight.runtime.model_info import ModelInfo
+from keelsight.training.batches import Batches
 from keelsight.training.plan import Plan
+from keelsight.training.pruning import prune
 from keelsight.training.tensor_files import read_tensors, write_tensors
+
+PRUNING_WINDOWS = 128
 
 
 @dataclass(frozen=True)
@@ -56,23 +62,39 @@ def with_reachable_start(plan: Plan) -> Plan:
     return plan
 
 
-def starting_network(plan: Plan) -> tuple[Network, ModelInfo | None]:
-    """The network before its first step, and the model that it starts from, if any."""
-    recipe = plan.recipe
-    torch.manual_seed(recipe.seed)
+def read_start(plan: Plan) -> Trained | None:
+    """The trained model that the run starts from, if any."""
+    if plan.start in ("imagenet", "nothing"):
+        return None
+    return Trained.load(find_weights(plan.start, "imagenet", "nothing"))
+
+
+def bare_network(plan: Plan, pretrained: bool = False, **options: Any) -> Network:
+    torch.manual_seed(plan.recipe.seed)
     try:
-        network = entry(recipe.network).build(
-            len(plan.classes), plan.channels, plan.start == "imagenet", **plan.options
+        return entry(plan.recipe.network).build(
+            len(plan.classes), plan.channels, pretrained, **plan.options | options
         )
     except TypeError as error:
         raise UsageError(f"options: {error}") from None
-    if recipe.start in ("imagenet", "nothing"):
-        return network, None
-    source = Trained.load(find_weights(recipe.start, "imagenet", "nothing"))
-    if type(source.network) is not type(network) and source.info.network != recipe.network:
-        raise UsageError(f"{recipe.start}: holds {source.info.network}, not {recipe.network}")
-    _carry_over(source, network, plan.classes)
-    return network, source.info
+
+
+def starting_network(plan: Plan, source: Trained | None, batches: Batches) -> Network:
+    """The network before its first step. A keel that is thinner than its start is pruned to fit."""
+    network = wanted = bare_network(plan, plan.start == "imagenet")
+    expansion = source.options.get("expansion", 1) if source else 1
+    if plan.start != "nothing" and plan.options.get("expansion", 1) < expansion:
+        network = bare_network(plan, plan.start == "imagenet", expansion=expansion)
+    if source:
+        name = plan.recipe.network
+        if type(source.network) is not type(network) and source.info.network != name:
+            raise UsageError(f"{plan.start}: holds {source.info.network}, not {name}")
+        _carry_over(source, network, plan.classes)
+    if network is not wanted and isinstance(network, Keel) and isinstance(wanted, Keel):
+        steps = range(math.ceil(PRUNING_WINDOWS / plan.recipe.batch))
+        counts = [span.reader.in_channels for span in wanted.spans()]
+        prune(network, counts, (batches.make(step).inputs(torch.device("cpu")) for step in steps))
+    return network
 
 
 def find_weights(start: str, *other_names: str) -> Path:
