@@ -1,4 +1,4 @@
-"""Copy the ships set, adding water and shore with no boat: python recipes/add_empty_water.py DATA OUT
+"""Copy the ships set, adding pictures with no boat: python recipes/add_empty_water.py DATA OUT
 
 The pictures are crops of DATA/harbour. Every other camera gives crops to learn from. The rest give
 the test split, in which `keelsight detect OUT/images/test` should find nothing.

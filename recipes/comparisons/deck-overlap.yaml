@@ -1,6 +1,6 @@
 # python benchmarks/deck_scenes.py runs/data/deck-scenes --occlusion 0.4
 # python benchmarks/compare.py runs/data recipes/comparisons/deck-overlap.yaml
-# Suppression alone, judged by the recall of overlapped boxes. Not yet run.
+# Suppression alone, judged by the recall of overlapped boxes.
 title: Suppression on generated deck scenes (drawn, not photographed)
 data: deck-scenes
 common: {tiled: false} # joining tiles would be a second kind of suppression
@@ -13,7 +13,8 @@ rows:
   keel-n, adaptive: {from: "keel-n, hard", suppression: adaptive}
 reduction:
   options: {width: 0.25}
-  epochs: 25
+  window: 160
+  steps: 1000
   # No ImageNet weights fit that width, and the paper's rate is for a network that has them.
   start: nothing
   optimiser: muon

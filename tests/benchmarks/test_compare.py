@@ -22,7 +22,7 @@ TINY = {
     "common": {"start": "nothing", "epochs": 500, "batch": 4},
     "reduction": {"epochs": 1, "size": 64, "options": {"width": 0.05}},
     "rows": {
-        "keel": {"network": "keel-n"},
+        "keel": {"network": "keel-n", "data": "blobs"},
         "keel, soft": {"from": "keel", "suppression": "soft"},
         "narrow": {"network": "yolov3", "start": "imagenet"},
         "narrow, soft": {"from": "narrow", "suppression": "soft"},
@@ -37,8 +37,13 @@ def command(folder, comparison):
 
 def test_a_comparison_runs_and_resumes(tmp_path):
     blob_set(tmp_path / "blobs", train=20, val=4)
-    compare.main(command(tmp_path, TINY))
+    compare.main([*command(tmp_path, TINY), "--only", "keel"])
     out = tmp_path / "out" / "tiny-reduced"
+    assert [path.parent.name for path in out.glob("*/model.onnx")] == ["keel-seed-0"]
+    assert load(out / "keel-seed-0").info.precision == "float32"
+    assert not (out / "table.md").exists()
+
+    compare.main(command(tmp_path, TINY))
     text = (out / "table.md").read_text()
     for words in ("| keel, soft |", "mAP at 0.7", "| warm |", "Not run: narrow,", "epochs: 1"):
         assert words in text

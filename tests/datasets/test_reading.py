@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from keelsight.cli.data import parse_classes
+from keelsight.cli.options import parse_classes
 from keelsight.core.errors import InputError, UsageError
 from keelsight.datasets import parsing
 from keelsight.datasets.formats.voc import write_voc_file

@@ -1,7 +1,9 @@
 """Files as release 0.1.0 stored them. Mend the code that reads them; never write them again."""
 
+import json
 import shutil
 import zlib
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,13 @@ import pytest
 import keelsight
 from keelsight.nets.table import entry
 from keelsight.scene.scene_file import read_scene
+from keelsight.training.learner import Learner
+from keelsight.training.loop import Progress
+from keelsight.training.plan import make_plan
+from keelsight.training.recipe import make_recipe
+from keelsight.training.run_folder import Run, RunFolder, digest
+from keelsight.training.team import assemble
+from keelsight.training.weights import Trained, bare_network
 from tests.helpers import blob_picture
 from tests.training.sets import blob_set
 
@@ -39,7 +48,26 @@ def test_the_scene_opens_whole():
     assert scene.plane and scene.place
 
 
-def test_keel_n_still_has_the_layers_that_stored_weights_fill():
-    weights = entry("keel-n").build(2, 3, False).state_dict()
+@pytest.mark.parametrize(
+    ("options", "checksum"), [({}, 3372417407), ({"expansion": 0.5}, 4084185511)]
+)
+def test_keel_n_still_has_the_layers_that_stored_weights_fill(options, checksum):
+    weights = entry("keel-n").build(2, 3, False, **options).state_dict()
     layout = [(name, tuple(weight.shape)) for name, weight in weights.items()]
-    assert zlib.crc32(repr(layout).encode()) == 3372417407
+    assert zlib.crc32(repr(layout).encode()) == checksum
+
+
+def test_an_unfinished_keel_n_resumes_at_the_width_that_it_began_with(cli, tmp_path):
+    dataset = keelsight.open_dataset(blob_set(tmp_path / "blobs"))
+    plan = replace(make_plan(make_recipe(None, size=64, epochs=2), dataset), fitted={})
+    stored = asdict(Run("blobs", digest(dataset), plan, format=1))
+    del stored["plan"]["recipe"]["window"], stored["plan"]["recipe"]["int8"]
+    (run := tmp_path / "run").mkdir()
+    (run / "run.json").write_text(json.dumps(stored))
+    with assemble() as team:
+        learner = Learner(bare_network(plan), plan.recipe, [], team)
+    RunFolder(run).save_checkpoint(learner.state_dict(), Progress(step=1))
+
+    result = cli("train", dataset.root, "--out", run, "--size", 64, "--epochs", 2)
+    assert (result.status, "resuming at step 1" in result.err) == (0, True)
+    assert Trained.load(run / "weights.safetensors").network.spans()[-1].reader.in_channels == 960

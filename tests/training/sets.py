@@ -1,7 +1,9 @@
-"""Small YOLO data sets of coloured rectangles."""
+"""Small YOLO data sets of coloured rectangles, and networks about to learn them."""
 
 import numpy as np
 
+from keelsight.training.batches import Batches
+from keelsight.training.weights import read_start, starting_network
 from tests.helpers import blob_picture
 
 
@@ -26,3 +28,7 @@ def blob_set(root, train=16, val=8, size=(96, 64), sides=(16, 30), colours=("red
     splits = "train: images/train\n" + ("val: images/val\n" if val else "")
     (root / "data.yaml").write_text(f"{splits}names: [{', '.join(colours)}]\n")
     return root
+
+
+def started(plan, dataset):
+    return starting_network(plan, read_start(plan), Batches(dataset.splits["train"], plan))

@@ -17,8 +17,9 @@ from keelsight.training.publish import int8_harm
 from keelsight.training.quantise import quantise
 from keelsight.training.recipe import make_recipe
 from keelsight.training.rounding import STEPS, prepared_for_int8
-from keelsight.training.weights import Trained, starting_network
+from keelsight.training.weights import Trained
 from tests.helpers import blob_picture
+from tests.training.sets import started
 
 PICTURE = blob_picture(size=(96, 64))[None]
 
@@ -95,8 +96,9 @@ def test_int8_is_refused_when_the_whole_or_a_class_suffers(ap, buoy, raft, harm)
 
 
 def test_a_new_run_keeps_the_outputs_of_classes_with_the_same_name(blobs, finished, trained):
-    plan = make_plan(make_recipe(None, start=str(finished)), keelsight.open_dataset(blobs))
-    network, _ = starting_network(replace(plan, classes=("green", "raft", "red")))
+    dataset = keelsight.open_dataset(blobs)
+    plan = make_plan(make_recipe(None, start=str(finished)), dataset)
+    network = started(replace(plan, classes=("green", "raft", "red")), dataset)
     old, new = trained.network.predict.weight, network.predict.weight
     assert torch.equal(new[[0, 1, 2, 3, 4, 6]], old[[0, 1, 2, 3, 5, 4]])
     assert not any(torch.equal(new[5], row) for row in old)

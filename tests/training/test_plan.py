@@ -25,6 +25,13 @@ def test_small_objects_keep_their_pixels_and_train_on_crops(tmp_path):
     assert (plan.size, plan.window) == (1280, (256, 256))
 
 
+def test_a_recipe_can_narrow_the_window(blobs):
+    plan, samples = plan_for(blobs, size=192, window=96)
+    assert Batches(samples, plan).make(0).pixels.shape[1:3] == (96, 96)
+    with pytest.raises(UsageError, match="ssd300 sees only whole pictures"):
+        plan_for(blobs, network="ssd300", window=96)
+
+
 def test_the_size_that_the_user_gives_stands(blobs):
     assert plan_for(blobs, size=200)[0].size == 200
 

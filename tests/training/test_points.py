@@ -14,8 +14,8 @@ from keelsight.training.batches import Batches
 from keelsight.training.export import check_agreement, to_onnx, torch_engine, write_model
 from keelsight.training.plan import make_plan
 from keelsight.training.recipe import make_recipe
-from keelsight.training.weights import starting_network
 from tests.training.fans import FAN, fan_set
+from tests.training.sets import started
 
 STILL = {"zoom": 1, "stretch": 1, "mirror": 0, "light": 0, "speckle": 0}
 INFO = ModelInfo(
@@ -104,7 +104,7 @@ def test_a_part_that_the_network_lacks_is_refused(fans, settings, message):
 @pytest.fixture(scope="module")
 def exported(fans, tmp_path_factory):
     """keel-n as it starts from the bundled camera model, but heeding its points."""
-    network, _ = starting_network(make_plan(make_recipe(None, points="map"), fans))
+    network = started(make_plan(make_recipe(None, points="map"), fans), fans)
     torch.nn.init.normal_(network.get_parameter("backbone.stages.0.0.point_weight"))
     path = tmp_path_factory.mktemp("model") / "model.onnx"
     write_model(to_onnx(network, network_inputs(fans.samples[0].frame(), INFO), INFO), INFO, path)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from keelsight.cli.data import ClassOption, Data, parse_classes
+from keelsight.cli.options import ClassOption, Data, JsonOption, parse_classes
 from keelsight.core.errors import InputError
 
 log = logging.getLogger("keelsight")
@@ -19,7 +19,7 @@ def anchors(
     count: Annotated[int, typer.Option(min=1, max=100, help="How many anchors.")] = 9,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     classes: ClassOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: JsonOption = False,
     out: Annotated[
         Path | None, typer.Option(help="A folder for anchors.png, the plot of the clusters.")
     ] = None,

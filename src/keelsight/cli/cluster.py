@@ -1,7 +1,6 @@
 """``keelsight detect --cluster``."""
 
 import importlib.util
-import logging
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import track
 
+from keelsight.cli.progress import Progress
 from keelsight.core.errors import InputError, UsageError
 from keelsight.core.text import counted, printable
 from keelsight.jobs.archive import Job, run_archive
@@ -19,9 +19,7 @@ from keelsight.media.addresses import hide_login, is_live
 from keelsight.media.sources import expand_sources, find_files
 from keelsight.runtime.engines import installed_engines
 from keelsight.runtime.model_file import read_model
-from keelsight.scene.scene_file import MAX_BYTES
-
-log = logging.getLogger("keelsight")
+from keelsight.scene.scene_file import scene_bytes
 
 if importlib.util.find_spec("ray") is None:  # it is imported only when there is work for it
     raise ModuleNotFoundError(name="ray")
@@ -46,15 +44,11 @@ def detect_on_cluster(
     job = Job(
         read_model(model),
         engine or installed_engines()[0],
-        scene=_scene_file(scene) if scene else None,
+        scene=(str(scene), scene_bytes(scene)) if scene else None,
         suffix=".jsonl" if as_json else ".parquet",
         **settings,
     )
-    errors = []
-
-    def report(error: InputError) -> None:
-        errors.append(error)
-        log.error("error: %s", printable(str(error)))
+    progress = Progress(shown=False)  # the workers count the frames
 
     def with_progress(job: Job, parts: Sequence[Part], *places: Any) -> Iterator[list[str]]:
         console, hidden = Console(stderr=True), not sys.stderr.isatty()
@@ -66,16 +60,11 @@ def detect_on_cluster(
         try:
             files += [source] if isinstance(source, Path) else find_files(str(source))
         except InputError as error:
-            report(error)
+            progress.report(error)
     if files:
-        parts, skipped = run_archive(job, files, out, with_progress, report)
+        parts, skipped = run_archive(job, files, out, with_progress, progress.report)
         print(
             f"{counted(len(set(files)), 'file')} in {counted(parts, 'part')}, {skipped:,} finished "
-            f"before, {counted(len(errors), 'error')}; results are in {printable(str(out))}"
+            f"before, {counted(progress.errors, 'error')}; results are in {printable(str(out))}"
         )
-    return int(bool(errors))
-
-
-def _scene_file(path: Path) -> tuple[str, bytes]:
-    with path.open("rb") as file:
-        return str(path), file.read(MAX_BYTES + 1)
+    return int(bool(progress.errors))

@@ -1,6 +1,5 @@
 """``keelsight detect`` and ``keelsight demo``."""
 
-import logging
 import os
 import sys
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import Annotated
 import typer
 
 from keelsight.cli import contacts as chart
+from keelsight.cli.options import ConfOption, ModelOption, SizeOption
+from keelsight.cli.progress import Progress
 from keelsight.cli.sonar import FovOption, RangeMinOption, RangeOption, UpsideDownOption
-from keelsight.core.errors import InputError, UsageError
+from keelsight.core.errors import UsageError
 from keelsight.core.extras import import_part
-from keelsight.core.text import printable
-
-log = logging.getLogger("keelsight")
 
 _CLOSED_PIPE = 141  # what a shell reports for any program whose reader has left
 _NO_CHART = chart.ChartFlags(
@@ -30,17 +28,9 @@ def detect(
             help="Pictures, videos, sonar recordings, folders, globs, camera numbers or URLs.",
         ),
     ],
-    model: Annotated[
-        str, typer.Option(metavar="M", help="A bundled model, a run folder or a model file.")
-    ] = "ships",
-    conf: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="Lowest confidence to report. Default: the model's own."),
-    ] = None,
-    size: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Longer side to detect at. Default: the model's own."),
-    ] = None,
+    model: ModelOption = "ships",
+    conf: ConfOption = None,
+    size: SizeOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per frame.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save drawn pictures and videos here.")
@@ -91,7 +81,6 @@ def detect(
     ] = None,
 ) -> None:
     """Find objects in pictures, videos, sonar recordings and live cameras."""
-    from keelsight.cli.summary import Progress
     from keelsight.cli.watch_log import WatchLog, start_watches
     from keelsight.jobs.detect import JsonLines, Output, Step, run_detection
     from keelsight.jobs.drawings import Drawings
@@ -128,23 +117,14 @@ def detect(
             from keelsight.jobs.track_files import TrackFiles
 
             outputs.append(TrackFiles(drawings))
-    failed = False
-
-    def report(error: InputError) -> None:
-        nonlocal failed
-        failed = True
-        progress.clear()
-        log.error("error: %s", printable(str(error)))
-
+    on_offline = lines.write if as_json else watch_log.note
     try:
-        run_detection(
-            detector, inputs, outputs, steps, report, lines.write if as_json else watch_log.note
-        )
+        run_detection(detector, inputs, outputs, steps, progress.report, on_offline)
     except BrokenPipeError:
         # Python flushes standard output once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise typer.Exit(_CLOSED_PIPE) from None
-    raise typer.Exit(int(failed))
+    raise typer.Exit(int(bool(progress.errors)))
 
 
 def demo(

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from keelsight.cli.data import ClassOption, parse_classes
+from keelsight.cli.options import ClassOption, JsonOption, SizeOption, parse_classes
+from keelsight.cli.tables import print_table
 from keelsight.core.errors import UsageError
 from keelsight.core.text import counted, printable
 from keelsight.report import wording
@@ -45,16 +46,13 @@ def evaluate(
         float | None,
         typer.Option(metavar="R", help="Also show thresholds that reach this recall, as in 0.95."),
     ] = None,
-    size: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Longer side to detect at. Default: the model's own."),
-    ] = None,
+    size: SizeOption = None,
     classes: ClassOption = None,
     voc_iou: Annotated[float, typer.Option(metavar="X", help="The IoU of VOC mAP.")] = 0.5,
     max_detections: Annotated[
         int, typer.Option(metavar="N", help="COCO's cap on detections of a class in a picture.")
     ] = 100,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: JsonOption = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write report.html here.")] = None,
 ) -> None:
     """Score models or predictions against labels, and show what they get wrong."""
@@ -80,8 +78,6 @@ def evaluate(
 
 
 def _print_tables(rows: list[Figures]) -> None:
-    from keelsight.cli.summary import print_table
-
     first = rows[0]
     where = "" if first["split"] == "all" else f", {first['split']} split"
     sizes = f"{counted(first['images'], 'picture')}, {counted(first['boxes'], 'object')}"
@@ -98,7 +94,7 @@ def _print_tables(rows: list[Figures]) -> None:
             tables.append([_goal_row(title, *item) for item in _with_total(goal)])
     for table in tables:
         print()
-        print_table([printable(name) for name in table[0]], [list(row.values()) for row in table])
+        print_table(list(table[0]), [list(row.values()) for row in table])
 
 
 def _print_headline(row: Figures) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from keelsight.cli.data import ClassOption, Data, parse_classes
+from keelsight.cli.options import ClassOption, Data, parse_classes
 from keelsight.cli.train import Net, RecipeFile, Seed, Size, Tiled
 from keelsight.core.extras import import_part
 

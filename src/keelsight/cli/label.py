@@ -7,8 +7,10 @@ from typing import Annotated
 
 import typer
 
+from keelsight.cli.options import ConfOption, SizeOption
+from keelsight.cli.progress import Progress
 from keelsight.cli.sonar import UpsideDownOption
-from keelsight.core.errors import InputError, UsageError
+from keelsight.core.errors import UsageError
 from keelsight.core.text import counted, printable
 
 log = logging.getLogger("keelsight")
@@ -27,22 +29,12 @@ def label(
         str | None,
         typer.Option(metavar="M", help="Draft boxes with this model, and favour what it doubts."),
     ] = None,
-    conf: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="Lowest confidence to draft. Default: the model's own."),
-    ] = None,
-    size: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Longer side to detect at. Default: the model's own."),
-    ] = None,
+    conf: ConfOption = None,
+    size: SizeOption = None,
     upside_down: UpsideDownOption = False,
 ) -> None:
     """Pick the frames most worth labelling, and write draft boxes as VOC."""
-    from keelsight.cli.summary import Progress
-    from keelsight.core.detections import Detections
     from keelsight.jobs import label as job
-    from keelsight.jobs.detect import Result
-    from keelsight.media.frame import Frame
 
     detector = None
     if model is not None:
@@ -51,21 +43,11 @@ def label(
         detector = load(model, size=size, conf=conf)
     elif conf is not None or size is not None:
         raise UsageError("--conf and --size are a model's settings; give --model too")
-    progress, errors = Progress(shown=sys.stderr.isatty()), []
-
-    def report(error: InputError) -> None:
-        errors.append(error)
-        progress.clear()
-        log.error("error: %s", printable(str(error)))
-
-    def show(frame: Frame) -> None:
-        progress.write(Result(frame, nothing))
-
-    nothing = Detections.empty(())
+    progress = Progress(shown=sys.stderr.isatty())
     try:
         done = job.label(
             sources, out, count, detector,
-            upside_down=upside_down, on_error=report, on_frame=show,
+            upside_down=upside_down, on_error=progress.report, on_frame=progress.write,
         )  # fmt: skip
     finally:
         progress.close()
@@ -79,7 +61,7 @@ def label(
         log.info(
             "Drafts stay out of training until they are saved in LabelImg or CVAT or accepted."
         )
-    raise typer.Exit(int(bool(errors)))
+    raise typer.Exit(int(bool(progress.errors)))
 
 
 def accept(

@@ -15,7 +15,7 @@ COMMANDS = {
     "detect": "detect",
     "train": "train",
     "eval": "evaluate",
-    "check": "data",
+    "check": "check",
     "convert": "data",
     "split": "data",
     "label": "label",

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from keelsight.cli.options import JsonOption
+from keelsight.cli.tables import print_table
 from keelsight.core.text import printable
 
 if TYPE_CHECKING:
@@ -18,10 +20,9 @@ def models(
         str | None,
         typer.Argument(metavar="[M]", help="Show only this model, run folder or model file."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show the bundled models with their cards, and the networks that can be trained."""
-    from keelsight.cli.summary import print_table
     from keelsight.nets.table import NETWORKS
     from keelsight.runtime.model_file import BUNDLED, bundled_names, read_model
 

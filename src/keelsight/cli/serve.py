@@ -4,15 +4,14 @@ from typing import Annotated
 
 import typer
 
+from keelsight.cli.options import ConfOption, ModelOption, SizeOption
 from keelsight.core.errors import UsageError
 from keelsight.core.extras import import_part
 
 
 def serve(
     stray: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
-    model: Annotated[
-        str, typer.Option(metavar="M", help="A bundled model, a run folder or a model file.")
-    ] = "ships",
+    model: ModelOption = "ships",
     camera: Annotated[
         list[str] | None,
         typer.Option(
@@ -40,12 +39,8 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME", help="A further name of this server, such as a proxy's."),
     ] = None,
-    conf: Annotated[
-        float | None, typer.Option(metavar="X", help="Lowest confidence, if not the model's own.")
-    ] = None,
-    size: Annotated[
-        int | None, typer.Option(metavar="N", help="Longer side, if not the model's own.")
-    ] = None,
+    conf: ConfOption = None,
+    size: SizeOption = None,
     upload_mb: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="Largest video or recording. Default: 500 MB."),

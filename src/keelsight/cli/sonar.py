@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from keelsight.cli.options import JsonOption
 from keelsight.core.errors import UsageError
 from keelsight.core.text import counted, printable
 
@@ -35,7 +36,7 @@ _MOST_CHANGES = 10
 
 def sonar(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An ARIS or Oculus recording.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: JsonOption = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save frames here, with their geometry.")
     ] = None,

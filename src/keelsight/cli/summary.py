@@ -1,44 +1,15 @@
 """What ``detect`` shows a person."""
 
 import sys
-import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from keelsight.cli.tables import print_table
 from keelsight.core.detections import Detections
 from keelsight.core.text import counted, printable
 from keelsight.jobs.detect import Result
 
 _MOST_ROWS = 15
-
-
-class Progress:
-    """A running count of frames on the terminal's last line."""
-
-    def __init__(self, shown: bool) -> None:
-        self._shown = shown
-        self._frames = 0
-        self._start = self._updated = 0.0
-        self._width = 0
-
-    def write(self, result: Result) -> None:
-        now = time.monotonic()
-        if not self._frames:
-            self._start = self._updated = now
-        elif self._shown and now - self._updated > 0.25:
-            line = f"{self._frames:,} frames, {self._frames / (now - self._start):.0f} a second"
-            print(line.ljust(self._width), end="\r", file=sys.stderr, flush=True)
-            self._updated, self._width = now, max(len(line), self._width)
-        self._frames += 1
-
-    def clear(self) -> None:
-        if self._width:
-            print(" " * self._width, end="\r", file=sys.stderr, flush=True)
-            self._width = 0
-
-    def close(self) -> None:
-        self.clear()
 
 
 @dataclass
@@ -107,22 +78,7 @@ class Summary:
         print_table(
             ["class", "detections", "in frames", "most at once"],
             [
-                [label, f"{boxes:,}", f"{total.seen_in[label]:,}", total.most[label]]
+                [label, boxes, total.seen_in[label], total.most[label]]
                 for label, boxes in total.boxes.most_common()
             ],
         )
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """Columns after the first ``left`` are aligned to the right. No rows print nothing."""
-    from rich.cells import cell_len
-
-    lines = [header, *([printable(str(cell)) for cell in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines if len(lines) > 1 else []:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = [
-            cell + gap if place < left else gap + cell
-            for place, (cell, gap) in enumerate(zip(line, gaps, strict=True))
-        ]
-        print("  ".join(cells).rstrip())

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import keelsight
-from keelsight.cli.data import ClassOption, parse_classes
+from keelsight.cli.options import ClassOption, parse_classes
 from keelsight.nets.table import NETWORKS
 
 Size = Annotated[int | None, Option(metavar="N", help="The input's longer side, in pixels.")]

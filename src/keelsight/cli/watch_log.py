@@ -9,7 +9,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keelsight.cli.summary import Progress, Summary, print_table
+from keelsight.cli.progress import Progress
+from keelsight.cli.summary import Summary
+from keelsight.cli.tables import print_table
 from keelsight.core.errors import UsageError
 from keelsight.core.text import counted, printable
 from keelsight.jobs.detect import Result

@@ -1,5 +1,7 @@
 """Text for a person to read."""
 
+from datetime import UTC, datetime
+
 
 def printable(text: str) -> str:
     """One line in which nothing from a file's name or content can steer a terminal."""
@@ -8,3 +10,7 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def iso_time(unix_time: float) -> str:
+    return datetime.fromtimestamp(round(unix_time, 3), UTC).isoformat(timespec="milliseconds")

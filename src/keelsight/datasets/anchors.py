@@ -44,9 +44,15 @@ class Anchors:
 
 def input_sides(samples: Sequence[Sample], size: int) -> np.ndarray:
     """Each counted box's width and height when its picture's longer side is ``size``."""
+    sizes = np.array([(sample.width, sample.height) for sample in samples]).reshape(-1, 2)
+    return object_sides(samples, sizes * size / sizes.max(1, keepdims=True))
+
+
+def object_sides(samples: Sequence[Sample], sizes: np.ndarray) -> np.ndarray:
+    """The same, were each picture scaled to its row of ``sizes``."""
     scaled = [
-        sides(sample.boxes[~sample.ignored]) * size / max(sample.width, sample.height)
-        for sample in samples
+        sides(sample.boxes[~sample.ignored]) * size / (sample.width, sample.height)
+        for sample, size in zip(samples, sizes, strict=True)
     ]
     return np.concatenate([np.empty((0, 2)), *scaled])
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keelsight.core.boxes import areas
+from keelsight.core.text import printable
 from keelsight.datasets.dataset import SPLITS, Dataset, Sample
 from keelsight.datasets.likeness import Survey, survey
-from keelsight.datasets.notes import Level, Note, by_cause, printable
+from keelsight.datasets.notes import Level, Note, by_cause
 
 DEFAULT_SIZE = 640
 SMALLEST_SIDE = 8  # pixels at the network's input: one cell of the finest grid

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from keelsight.core.errors import InputError, UsageError
-from keelsight.core.files import replacing
+from keelsight.core.files import check_folder, replacing
 from keelsight.datasets.formats import coco, cvat, labelme, voc, yolo
 from keelsight.datasets.notes import LabelError
 from keelsight.datasets.parsing import read_xml
@@ -21,8 +21,7 @@ class DraftFolder:
     """Gives out names that no picture or label file in the folder has."""
 
     def __init__(self, root: Path) -> None:
-        if root.exists() and not root.is_dir():
-            raise UsageError(f"{root}: --out needs a folder, and this is a file")
+        check_folder(root)
         tree = _tree(root)
         claimant = next((f for f in (coco, cvat, voc, labelme, yolo) if f.claims(tree)), voc)
         if claimant is not voc:

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from keelsight.core.errors import InputError
+from keelsight.core.files import check_version
 from keelsight.datasets.dataset import SPLITS
 
 log = logging.getLogger("keelsight")
@@ -68,8 +69,7 @@ def _digest(value: object) -> str:
 def _read(path: Path) -> dict[str, str]:
     try:
         stored = json.loads(path.read_bytes())
-        if stored["version"] > FORMAT_VERSION:
-            raise InputError(f"{path}: written by a newer keelsight; upgrade to use it")
+        check_version(path, "split", stored["version"], FORMAT_VERSION)
         return {picture: split for split in SPLITS for picture in stored[split]}
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path}: damaged; delete it to split this set afresh") from None

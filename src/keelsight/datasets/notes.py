@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
+from keelsight.core.text import printable
+
 
 class Level(Enum):
     AMBIGUOUS = "ambiguous"  # labels with no single reading: the set is refused
@@ -60,8 +62,3 @@ def summary(notes: Iterable[Note], level: Level) -> list[str]:
         printable(f"{cause}: {len(group):,} ({'first: ' * (len(group) > 1)}{group[0].where})")
         for cause, group in by_cause(notes, level).items()
     ]
-
-
-def printable(text: str) -> str:
-    """Names come from other people's files: none may break a line or steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

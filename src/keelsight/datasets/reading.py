@@ -10,10 +10,11 @@ import numpy as np
 
 from keelsight.core.boxes import areas
 from keelsight.core.errors import InputError, UsageError
+from keelsight.core.text import printable
 from keelsight.datasets.dataset import SPLITS, Dataset, Sample
 from keelsight.datasets.formats import coco, cvat, labelme, voc, yolo, yolo_layout
 from keelsight.datasets.labels import Entry, Labels, class_name
-from keelsight.datasets.notes import Level, Note, printable, summary
+from keelsight.datasets.notes import Level, Note, summary
 from keelsight.datasets.repairs import repair
 from keelsight.datasets.tree import Tree
 

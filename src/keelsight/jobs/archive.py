@@ -21,8 +21,8 @@ from keelsight.jobs.parts import Part, PartFolder, cut, digest, file_state
 from keelsight.jobs.watch import Watches
 from keelsight.media.sonar import SonarSetup
 from keelsight.media.sources import OnError
-from keelsight.runtime.detector import Detector
-from keelsight.runtime.engines import ModelError, choose_engine
+from keelsight.runtime.detector import Detector, one_core_detector
+from keelsight.runtime.engines import ModelError
 from keelsight.runtime.model_file import ModelFile
 from keelsight.scene.scene_file import parse_scene
 
@@ -52,8 +52,7 @@ class Job:
         return digest(FORMAT_VERSION, vars(self) | {"model": model, "scene": scene})
 
     def detector(self) -> Detector:
-        engine = choose_engine(self.engine)(self.model, one_core=True)
-        return Detector(engine, self.model.info, self.model.path).with_settings(
+        return one_core_detector(self.model, self.engine).with_settings(
             size=self.size, conf=self.conf, tiled=self.tiled, sonar=self.sonar
         )
 

@@ -5,7 +5,6 @@ import json
 import logging
 import math
 import re
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,9 @@ import simplejpeg
 
 from keelsight.core.errors import UsageError
 from keelsight.core.files import replacing
-from keelsight.core.text import counted, printable
+from keelsight.core.text import counted, iso_time, printable
 from keelsight.jobs.detect import Result
-from keelsight.jobs.watch import PerSequence
+from keelsight.jobs.sequences import PerSequence
 from keelsight.media.frame import Frame, resize
 from keelsight.scene.contacts import Contact, Moment, Sighting, TrackLog, join_contacts
 
@@ -105,7 +104,8 @@ def _row(number: int, contact: Contact, thumbnail: str) -> dict[str, Any]:
         *(number, contact.label, _rounded(contact.confidence, 4)),
         *(_rounded(latitude, 7), _rounded(longitude, 7), _rounded(contact.spread_m, 2)),
         *(_rounded(time, 3) for time in (placed_at, first.time, last.time)),
-        *(_iso(first.utc), _iso(last.utc), first.source, last.source, contact.frames),
+        *(None if moment.utc is None else iso_time(moment.utc) for moment in (first, last)),
+        *(first.source, last.source, contact.frames),
         *(thumbnail, best.source, best.frame),
         *(_rounded(seen.range_m, 2), _rounded(seen.bearing_deg, 1)),
     )
@@ -114,12 +114,6 @@ def _row(number: int, contact: Contact, thumbnail: str) -> dict[str, Any]:
 
 def _rounded(value: float | None, digits: int) -> float | None:
     return None if value is None or math.isnan(value) else round(value, digits) + 0.0
-
-
-def _iso(utc: float | None) -> str | None:
-    if utc is None:
-        return None
-    return datetime.fromtimestamp(round(utc, 3), UTC).isoformat(timespec="milliseconds")
 
 
 def _write_csv(path: Path, rows: list[dict[str, Any]]) -> None:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import signal
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
@@ -14,6 +12,7 @@ import numpy as np
 
 from keelsight.core.detections import Detections
 from keelsight.core.errors import InputError
+from keelsight.core.interruptions import Interruptions
 from keelsight.media.addresses import is_live
 from keelsight.media.frame import Frame
 from keelsight.media.sources import OnError, Source
@@ -114,7 +113,7 @@ def run_detection(
     on_offline: Callable[[CameraStatus], None] = lambda _: None,
 ) -> None:
     """However this ends, the outputs hold whole frames and are closed, in order."""
-    with _Interruptions() as interruptions, ExitStack() as finish:
+    with Interruptions() as interruptions, ExitStack() as finish:
         stream = finish.enter_context(closing(_results(detector, sources, on_error)))
         for output in reversed(outputs):
             finish.callback(interruptions.held()(output.close))
@@ -157,38 +156,3 @@ def _results(
     with closing(detector.stream(files, on_error)) as stream:
         yield from (Result(frame, found) for frame, found in stream)
     yield from live
-
-
-class _Interruptions:
-    """Ctrl-C and SIGTERM raise ``KeyboardInterrupt``, but the first waits while it is ``held``."""
-
-    def __init__(self) -> None:
-        self._holding = self._waiting = False
-        self._replaced: dict[signal.Signals, Any] = {}
-
-    def __enter__(self) -> _Interruptions:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) in (signal.default_int_handler, signal.SIG_DFL):
-                    self._replaced[number] = signal.signal(number, self._interrupt)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._replaced.items():
-            signal.signal(number, handler)
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        self._holding = True
-        try:
-            yield
-        finally:
-            self._holding = False
-        if self._waiting:
-            self._waiting = False
-            raise KeyboardInterrupt
-
-    def _interrupt(self, *_: object) -> None:
-        if self._waiting or not self._holding:
-            raise KeyboardInterrupt
-        self._waiting = True

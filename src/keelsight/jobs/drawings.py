@@ -13,7 +13,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keelsight.core.errors import UsageError
+from keelsight.core.files import check_folder
 from keelsight.core.parallel import core_count
 from keelsight.jobs.detect import Result
 from keelsight.media.images import write_picture
@@ -31,8 +31,7 @@ class Drawings:
     """``inputs`` are the sources as ``expand_sources`` gives them."""
 
     def __init__(self, folder: Path, inputs: Sequence[Source], announce: bool = True) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise UsageError(f"{folder}: --out needs a folder, and this is a file")
+        check_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
         self._announce = announce

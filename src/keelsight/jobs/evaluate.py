@@ -117,7 +117,7 @@ def evaluate_detector(
             )
         )
     detector = detector.with_settings(max_detections=max(detector.max_detections, rules.cap))
-    samples = dataset.splits[split]
+    samples = list(dataset.splits[split])
     if found is None:
         samples, found = detect_for_scoring(detector, samples)
     if not samples:

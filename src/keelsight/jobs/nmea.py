@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from keelsight.core.errors import InputError, UsageError
 from keelsight.core.text import counted, printable
 from keelsight.jobs.detect import Result
-from keelsight.jobs.watch import PerSequence
+from keelsight.jobs.sequences import PerSequence
 from keelsight.scene.contacts import Moment, Sighting
 from keelsight.scene.nmea import TARGET_NUMBERS, Targets
 

@@ -13,9 +13,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from keelsight.core.errors import InputError, UsageError
+from keelsight.core.errors import InputError
+from keelsight.core.files import locked
 from keelsight.media.images import ImageFrame
 from keelsight.media.sources import VIDEO_SUFFIXES
 from keelsight.sonar.geometry_files import read_geometry
@@ -90,12 +89,7 @@ class PartFolder:
     @contextmanager
     def held(self) -> Iterator[Path]:
         """Keep other runs out, and give a folder for drafts that no earlier run's worker knows."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(FileLock(self.path / ".lock", blocking=False))
-            except Timeout:
-                raise UsageError(f"{self.path}: another run is using this folder") from None
+        with locked(self.path, "another run is using this folder"), ExitStack() as stack:
             for abandoned in self.path.glob(".keelsight-drafts-*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
             drafts = tempfile.mkdtemp(prefix=".keelsight-drafts-", dir=self.path)

@@ -44,12 +44,9 @@ def _seek(path: Path, mark: Mark) -> Frame | None:
     """Timestamps can restart or be absent, so the frame is known again by its exact look."""
     import av
 
-    from keelsight.media.video import decode_frames
+    from keelsight.media.video import decode_frames, open_video
 
-    with (
-        suppress(av.FFmpegError, InputError),
-        av.open(f"file:{path}", options={"protocol_whitelist": "file"}) as container,
-    ):
+    with suppress(av.FFmpegError, InputError), open_video(path) as container:
         container.seek((container.start_time or 0) + round((mark.time or 0) * av.time_base))
         for frame in islice(decode_frames(container, str(path)), _LONGEST_SEARCH):
             if np.array_equal(look_of(frame), mark.look):

@@ -8,8 +8,8 @@ from typing import Any
 
 import cv2
 
-from keelsight.core.errors import InputError, UsageError
-from keelsight.core.files import replacing
+from keelsight.core.errors import InputError
+from keelsight.core.files import check_folder, replacing
 from keelsight.core.parallel import ordered_map
 from keelsight.media.sonar import PingFrame
 from keelsight.sonar.geometry_files import Stored, write_geometry
@@ -61,8 +61,7 @@ def saving(
     frames: Iterable[PingFrame], folder: Path, every: int = 1, clouds: bool = False
 ) -> Iterator[PingFrame]:
     """Pass the frames on, saving one in ``every`` as ``RECORDING_NUMBER.png``."""
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder}: --out needs a folder, and this is a file")
+    check_folder(folder)
 
     def save(frame: PingFrame) -> PingFrame:
         if frame.index % every == 0:

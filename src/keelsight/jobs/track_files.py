@@ -8,7 +8,7 @@ from typing import TextIO
 from keelsight.core import boxes as box_ops
 from keelsight.jobs.detect import Result
 from keelsight.jobs.drawings import Drawings
-from keelsight.jobs.watch import PerSequence
+from keelsight.jobs.sequences import PerSequence
 
 log = logging.getLogger("keelsight")
 

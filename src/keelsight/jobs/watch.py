@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from keelsight.core import boxes as box_ops
 from keelsight.jobs.detect import Result, live_results
+from keelsight.jobs.sequences import PerSequence
 from keelsight.media.frame import Frame
 from keelsight.report.overlay import draw_scene
 from keelsight.runtime.detector import Detector
@@ -24,7 +24,6 @@ from keelsight.scene.tracker import Tracker
 if TYPE_CHECKING:
     from keelsight.media.live import Cameras, CameraStatus
 
-Kept = TypeVar("Kept")
 
 _LONGEST_GAP_S = 5.0  # after a longer outage, what stands in the same place may be another object
 
@@ -82,31 +81,6 @@ class Watch:
             result.events = (result.events or []) + events
             result.fields["active"] = [event.id for event in referee.active]
         result.overlays.append(partial(draw_scene, scene=scene, found=found, active=referee.active))
-
-
-class PerSequence(Generic[Kept]):
-    """Keeps one thing for each sequence: a camera, a video, or a folder's pictures of one size."""
-
-    def __init__(
-        self, make: Callable[[], Kept], finish: Callable[[Kept], object] = lambda _: None
-    ) -> None:
-        self._make, self._finish = make, finish
-        self._kept: dict[object, Kept] = {}
-
-    def __getitem__(self, result: Result) -> Kept:
-        frame = result.frame
-        still = frame.is_still
-        key = (Path(frame.source).parent, frame.size) if still else frame.source
-        # Files are read one after another; only cameras run side by side.
-        if result.status is None and (key not in self._kept or (frame.index == 0 and not still)):
-            self.close()
-        if key not in self._kept:
-            self._kept[key] = self._make()
-        return self._kept[key]
-
-    def close(self) -> None:
-        while self._kept:
-            self._finish(self._kept.popitem()[1])
 
 
 class Watches:

@@ -8,14 +8,13 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from keelsight.core.errors import InputError, UsageError
-from keelsight.core.text import printable
+from keelsight.core.text import iso_time, printable
 from keelsight.media import connection
 from keelsight.media.addresses import SCHEMES, public_name, scheme
 from keelsight.media.health import SAMPLE_SIZE, Health
@@ -49,7 +48,7 @@ class CameraStatus:
         """What a live source adds to a JSON line."""
         reason = {"reason": self.reason} if self.reason else {}
         return {
-            "utc": datetime.fromtimestamp(self.utc, UTC).isoformat(timespec="milliseconds"),
+            "utc": iso_time(self.utc),
             "camera": {"state": self.state, **reason, "dropped": self.dropped},
         }
 

@@ -82,15 +82,18 @@ class VideoFrame(Frame):
         return upright(rgb.to_ndarray(), self._orientation)
 
 
-def read_video(path: Path) -> Iterator[VideoFrame]:
-    """Every frame that can be decoded. Damage raises ``InputError`` after the last of them."""
+def open_video(path: Path) -> av.container.InputContainer:
     try:
         # A playlist under a video's name must not make FFmpeg fetch anything.
-        container = av.open(f"file:{path}", options={"protocol_whitelist": "file"})
+        return av.open(f"file:{path}", options={"protocol_whitelist": "file"})
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, OSError) else "cut off, or not a video"
         raise InputError(f"{path}: {cause}") from None
-    with container:
+
+
+def read_video(path: Path) -> Iterator[VideoFrame]:
+    """Every frame that can be decoded. Damage raises ``InputError`` after the last of them."""
+    with open_video(path) as container:
         yield from decode_frames(container, str(path))
 
 

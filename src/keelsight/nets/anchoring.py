@@ -1,15 +1,17 @@
 """Anchors on a grid, and what each anchor or region is taught."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_iou
 
-from keelsight.nets.keel_loss import share_inside
+from keelsight.core.errors import UsageError
 from keelsight.nets.network import Target
 
 NEITHER, BACKGROUND = -1, 0  # labels; an object's is its class plus one
@@ -20,6 +22,14 @@ class Lesson(NamedTuple):
 
     labels: Tensor
     offsets: Tensor
+
+
+def checked_anchors(anchors: Sequence[Sequence[float]]) -> Tensor:
+    with suppress(ValueError):
+        sizes = np.array(anchors, np.float32)
+        if sizes.shape == (9, 2) and (np.isfinite(sizes) & (sizes > 0)).all():
+            return torch.tensor(sizes)
+    raise UsageError("options: anchors must be nine pairs of width and height, each above 0")
 
 
 def anchor_sizes(scales: Sequence[float], ratios: Sequence[float]) -> list[list[float]]:
@@ -46,7 +56,7 @@ def teach(boxes: Tensor, target: Target, matcher: Matcher, coder: BoxCoder) -> L
     if len(target.ignored):
         # Excused is what would have matched an ignored box, or lies mostly within one.
         near = matcher(box_iou(target.ignored, boxes)) != Matcher.BELOW_LOW_THRESHOLD
-        labels[near | (share_inside(boxes, target.ignored) >= 0.5)] = NEITHER
+        labels[near | target.excuses(boxes)] = NEITHER
     if len(target.boxes):
         matches = matcher(box_iou(target.boxes, boxes))
         found = matches >= 0

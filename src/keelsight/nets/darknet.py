@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-import torch
 from timm.models.cspnet import model_cfgs
 from torch import Tensor, nn
 
-from keelsight.nets.pretrained import timm_model
+from keelsight.nets.pretrained import fit_stem, timm_model
 
 WEIGHTS = "darknet53.c2ns_in1k"
 
@@ -29,19 +28,7 @@ class Darknet53(nn.Module):
             stages=replace(full.stages, out_chs=widths),
         )
         self.stem, self.stages, self.widths = source.stem.conv1, source.stages, widths[2:]
-        with torch.no_grad():
-            weight = self.stem.conv.weight
-            if pretrained:
-                # ImageNet's normalisation moves into the first layer, so bytes go straight in.
-                mean, std = (
-                    torch.tensor(source.pretrained_cfg[key]).view(3, 1, 1)
-                    for key in ("mean", "std")
-                )
-                weight /= std
-                self.stem.bn.running_mean += (weight * mean).sum((1, 2, 3))
-            if channels == 1:
-                self.stem.conv.in_channels = 1
-                self.stem.conv.weight = nn.Parameter(weight.sum(1, keepdim=True))
+        fit_stem(source, self.stem.conv, self.stem.bn, channels, normalised=pretrained)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = [self.stem(images)]

@@ -9,12 +9,18 @@ from torchvision.models.detection._utils import BalancedPositiveNegativeSampler,
 from torchvision.ops import roi_align
 
 from keelsight.core.errors import UsageError
-from keelsight.nets.anchoring import Lesson, anchor_sizes, class_losses, offset_loss, teach
+from keelsight.nets.anchoring import (
+    Lesson,
+    anchor_sizes,
+    checked_anchors,
+    class_losses,
+    offset_loss,
+    teach,
+)
 from keelsight.nets.backbones import Narrowable, ResNet50, Vgg16
 from keelsight.nets.darknet import narrowed
 from keelsight.nets.network import Target
 from keelsight.nets.proposals import STRIDE, Proposer, start_outputs
-from keelsight.nets.yolo import checked_anchors
 
 PUBLISHED_ANCHORS = anchor_sizes((128, 256, 512), (0.5, 1, 2))
 REGION_IOU, POSITIVE_SHARE = 0.5, 0.25

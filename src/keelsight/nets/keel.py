@@ -18,7 +18,7 @@ from keelsight.nets.depthwise import DepthwiseConv2d
 from keelsight.nets.keel_loss import Cells, aligned_loss
 from keelsight.nets.keel_spans import Span, layers_of, span_of
 from keelsight.nets.network import Network, Target
-from keelsight.nets.pretrained import timm_model
+from keelsight.nets.pretrained import fit_stem, timm_model
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 STRIDES = (8, 16, 32)
@@ -46,13 +46,8 @@ class Backbone(nn.Module):
                     fast = DepthwiseConv2d(layer.groups, layer.kernel_size[0], layer.stride[0])
                     fast.weight = layer.weight
                     setattr(parent, name, fast)
-        stem = nn.Conv2d(channels, 32, 3, 2, 1, bias=False)
-        with torch.no_grad():
-            # ImageNet's normalisation moves into the first layer, so bytes go straight in.
-            mean, std = (torch.tensor(source.pretrained_cfg[key]) for key in ("mean", "std"))
-            weight = source.conv_stem.weight / std[:, None, None]
-            source.bn1.running_mean += (weight * mean[:, None, None]).sum((1, 2, 3))
-            stem.weight.copy_(weight if channels == 3 else weight.sum(1, keepdim=True))
+        stem = source.conv_stem
+        fit_stem(source, stem, source.bn1, channels, normalised=pretrained)
         blocks = source.blocks
         if lean:
             del blocks[2][2:4]  # of all the blocks, the features change least without these two

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou, complete_box_iou_loss
 
-from keelsight.nets.network import Target
+from keelsight.nets.network import Target, right_way_out
 
 CELLS_PER_BOX = 10
 SCORE_POWER, IOU_POWER = 0.5, 6.0
@@ -34,7 +34,7 @@ def aligned_loss(
         for picture, target in enumerate(targets):
             if len(target.ignored):
                 # Only a cell whose own box lies mostly in an ignored one is excused.
-                counted[picture] = share_inside(boxes[picture], target.ignored) < 0.5
+                counted[picture] = ~target.excuses(boxes[picture])
             if len(target.boxes):
                 chosen, owner, quality = _assign(boxes[picture], logits[picture], cells, target)
                 wanted_scores[picture, chosen, target.class_ids[owner]] = quality
@@ -50,7 +50,7 @@ def aligned_loss(
         "class": functional.binary_cross_entropy_with_logits(
             logits, wanted_scores, counted[..., None], reduction="sum"
         ),
-        "box": complete_box_iou_loss(_right_way_out(found), wanted) @ quality,
+        "box": complete_box_iou_loss(right_way_out(found), wanted) @ quality,
         "edge": ((found - wanted).abs() / sides).sum(1) @ quality,
     }
     return {name: WEIGHTS[name] * term / total for name, term in terms.items()}
@@ -68,7 +68,7 @@ def _assign(
     inside = (x - middles[:, :1]).abs() < half_sides[:, :1]
     inside &= (y - middles[:, 1:]).abs() < half_sides[:, 1:]
     candidates = inside.any(0).nonzero()[:, 0]
-    overlap = box_iou(truth, _right_way_out(boxes[candidates])).clamp(min=0.01)
+    overlap = box_iou(truth, right_way_out(boxes[candidates])).clamp(min=0.01)
     overlap *= inside[:, candidates]
     scores = logits[candidates].T[target.class_ids].sigmoid().clamp(min=1e-6)
     fit = scores**SCORE_POWER * overlap**IOU_POWER
@@ -86,15 +86,3 @@ def _assign(
     # The floor keeps a box that nothing fits yet from being taught as background.
     quality = fit / best_of_owner(fit) * best_of_owner(strongest).clamp(min=0.1)
     return candidates[chosen], owner, quality
-
-
-def _right_way_out(boxes: Tensor) -> Tensor:
-    return torch.cat([boxes[:, :2], torch.maximum(boxes[:, 2:], boxes[:, :2] + 0.1)], 1)
-
-
-def share_inside(boxes: Tensor, regions: Tensor) -> Tensor:
-    """The largest share of each box that one of the regions covers."""
-    boxes = _right_way_out(boxes)
-    low = torch.maximum(boxes[:, None, :2], regions[:, :2])
-    high = torch.minimum(boxes[:, None, 2:], regions[:, 2:])
-    return (high - low).clamp(min=0).prod(-1).amax(1) / (boxes[:, 2:] - boxes[:, :2]).prod(-1)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 
@@ -13,6 +14,18 @@ class Target(NamedTuple):
     boxes: Tensor
     class_ids: Tensor
     ignored: Tensor
+
+    def excuses(self, boxes: Tensor) -> Tensor:
+        """Which of the boxes lie mostly inside one of the ignored ones, if there are any."""
+        boxes = right_way_out(boxes)
+        low = torch.maximum(boxes[:, None, :2], self.ignored[:, :2])
+        high = torch.minimum(boxes[:, None, 2:], self.ignored[:, 2:])
+        inside = (high - low).clamp(min=0).prod(-1)
+        return (2 * inside >= (boxes[:, None, 2:] - boxes[:, None, :2]).prod(-1)).any(1)
+
+
+def right_way_out(boxes: Tensor) -> Tensor:
+    return torch.cat([boxes[:, :2], torch.maximum(boxes[:, 2:], boxes[:, :2] + 0.1)], 1)
 
 
 class Network(nn.Module, ABC):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from keelsight.core.errors import InputError, UsageError
 from keelsight.datasets.anchors import COCO_ANCHORS
+from keelsight.nets.anchoring import checked_anchors
 from keelsight.nets.darknet import Darknet53, narrowed
 from keelsight.nets.network import Network, Target
 from keelsight.nets.yolo_loss import PER_CELL, STRIDES, grid_boxes, yolo_loss
@@ -73,7 +73,8 @@ class YoloV3(Network):
         super().__init__()
         if not 0 < width <= MAX_WIDTH:
             raise UsageError(f"options: width must be above 0 and at most {MAX_WIDTH}")
-        self.register_buffer("anchors", checked_anchors(anchors), persistent=False)
+        sizes = checked_anchors(COCO_ANCHORS.tolist() if anchors is None else anchors)
+        self.register_buffer("anchors", sizes, persistent=False)
         self.backbone = backbone = Darknet53(channels, width, pretrained)
         widths = [narrowed(count, width) for count in (128, 256, 512)]
         self.neck = Pyramid([self.backbones * count for count in backbone.widths], widths)
@@ -139,11 +140,3 @@ def _output_layer(inputs: int, classes: int) -> nn.Conv2d:
     start = [0.0] * 4 + [-math.log(1000)] + [-math.log(classes)] * classes
     layer.bias = nn.Parameter(torch.tensor(start * PER_CELL))
     return layer
-
-
-def checked_anchors(anchors: Sequence[Sequence[float]] | None) -> Tensor:
-    with suppress(ValueError):
-        sizes = np.array(COCO_ANCHORS if anchors is None else anchors, np.float32)
-        if sizes.shape == COCO_ANCHORS.shape and (np.isfinite(sizes) & (sizes > 0)).all():
-            return torch.tensor(sizes)
-    raise UsageError("options: anchors must be nine pairs of width and height, each above 0")

@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou
 
-from keelsight.nets.keel_loss import share_inside
 from keelsight.nets.network import Target
 
 STRIDES = (8, 16, 32)
@@ -43,7 +42,7 @@ def yolo_loss(raw: list[Tensor], anchors: Tensor, targets: Sequence[Target]) -> 
             if len(target.boxes):
                 counted[picture] *= box_iou(target.boxes, boxes[picture]).amax(0) <= IGNORE_IOU
             if len(target.ignored):
-                counted[picture] *= share_inside(boxes[picture], target.ignored) < 0.5
+                counted[picture] *= ~target.excuses(boxes[picture])
             places, wanted = _assign(target.boxes, anchors, grids)
             # Two boxes may want one place. Their average would fit neither, so the later has it.
             kept = ~(places[:, None] == places).triu(1).any(1)

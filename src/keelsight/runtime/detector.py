@@ -25,7 +25,7 @@ from keelsight.media.sonar import PingFrame, SonarSetup, as_kind, for_model
 from keelsight.media.sources import OnError, Sources, frames_and_errors
 from keelsight.runtime.engines import Engine, ModelError, choose_engine
 from keelsight.runtime.fitting import fitted_size, network_inputs, views_of
-from keelsight.runtime.model_file import read_model
+from keelsight.runtime.model_file import ModelFile, read_model
 from keelsight.runtime.model_info import MAX_SIZE, MIN_SIZE, ModelInfo
 from keelsight.sonar.conversion import convert_boxes, measure
 from keelsight.sonar.ping import Ping
@@ -53,6 +53,11 @@ def load(
     file, build = read_model(model), choose_engine(engine)
     detector = Detector(build(file), file.info, file.path, build(file, one_core=True))
     return detector.with_settings(size=size, conf=conf, max_detections=max_detections, tiled=tiled)
+
+
+def one_core_detector(file: ModelFile, engine: str | None = None) -> Detector:
+    """For calls that come side by side: most gets done when each keeps to a core of its own."""
+    return Detector(choose_engine(engine)(file, one_core=True), file.info, file.path)
 
 
 class Detector:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
 from keelsight.core.errors import InputError
+from keelsight.core.files import check_version
 from keelsight.core.suppression import Suppression
 
 FORMAT_VERSION = 1
@@ -60,12 +61,7 @@ class ModelInfo:
     def from_json(cls, text: str, source: str) -> ModelInfo:
         try:
             fields: dict[str, Any] = json.loads(text)
-            version = fields.pop("format")
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{source}: model format {version} is newer than this keelsight reads "
-                    f"({FORMAT_VERSION}); upgrade keelsight"
-                )
+            check_version(source, "model", fields.pop("format"), FORMAT_VERSION)
             fields = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
             fields["suppression"] = Suppression(**fields["suppression"])
             fields["card"] = Card(**fields["card"])

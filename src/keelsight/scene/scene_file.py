@@ -23,9 +23,14 @@ _PLACE_KEYS = ("latitude", "longitude", "heading_deg")
 
 def read_scene(path: str | Path, classes: Sequence[str]) -> Scene:
     """``classes`` are the model's; a rule may name no other."""
+    return parse_scene(scene_bytes(path), classes, str(path))
+
+
+def scene_bytes(path: str | Path) -> bytes:
+    """The file's content, or just enough of a large one for ``parse_scene`` to refuse it."""
     try:
         with Path(path).open("rb") as file:
-            return parse_scene(file.read(MAX_BYTES + 1), classes, str(path))
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 

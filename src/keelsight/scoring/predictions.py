@@ -14,6 +14,7 @@ from keelsight.core.detections import Detections
 from keelsight.core.errors import InputError
 from keelsight.core.text import counted, printable
 from keelsight.datasets.dataset import Dataset, Sample
+from keelsight.datasets.formats.coco import id_key
 from keelsight.datasets.labels import class_name
 from keelsight.datasets.notes import LabelError
 from keelsight.datasets.parsing import MAX_JSON_BYTES
@@ -98,7 +99,7 @@ class Predictions:
             for name in known:
                 names[name] = _AMBIGUOUS if name in names else place
             if sample.image_id is not None and not self.by_name:
-                key = _key(sample.image_id)
+                key = id_key(sample.image_id)
                 ids[key] = _AMBIGUOUS if key in ids else place
 
         def by_name(text: str) -> int | None:
@@ -196,19 +197,14 @@ def _numbering(labels: Dataset, used: Sequence[str]) -> dict[str, str]:
     return {str(key): name for key, name in enumerate(labels.classes, starts[0])}
 
 
-def _key(value: object) -> str:
-    """Scripts write the same id as 1, 1.0 and "1"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
 def _table(records: list[dict], field: str) -> dict[str, str]:
-    return {_key(record.get("id")): str(record[field]) for record in records if field in record}
+    return {id_key(record.get("id")): str(record[field]) for record in records if field in record}
 
 
 def _distinct(column: Sequence[_Id]) -> tuple[list[str], np.ndarray]:
     """The distinct values, and which of them each row has."""
     keys: dict[str, int] = {}
-    places = {value: keys.setdefault(_key(value), len(keys)) for value in dict.fromkeys(column)}
+    places = {value: keys.setdefault(id_key(value), len(keys)) for value in dict.fromkeys(column)}
     return list(keys), np.fromiter(map(places.__getitem__, column), int)
 
 

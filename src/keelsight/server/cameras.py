@@ -6,11 +6,10 @@ import logging
 import threading
 import time
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any
 
 from keelsight.core.errors import InputError
-from keelsight.core.text import printable
+from keelsight.core.text import iso_time, printable
 from keelsight.jobs.detect import Result
 from keelsight.jobs.watch import Watch
 from keelsight.media.live import Cameras, CameraStatus, LiveFrame
@@ -41,7 +40,7 @@ class _Sight:
     def checked(self) -> _Sight:
         """A thread that is stuck cannot say so itself."""
         if self.frame and time.monotonic() - self.frame.arrived > _STALE_S:
-            since = self.frame.status.fields()["utc"]
+            since = iso_time(self.frame.status.utc)
             return _Sight("offline", "no new result", since, self.active)
         return self
 
@@ -165,7 +164,7 @@ class Camera(threading.Thread):
         frame: LiveFrame | None = None,
         record: dict[str, Any] | None = None,
     ) -> None:
-        before, now = self._sight, datetime.now(UTC).isoformat(timespec="milliseconds")
+        before, now = self._sight, iso_time(time.time())
         since = before.since if state == before.state else now
         self._sight = _Sight(state, reason, since, before.active, frame, record)
         still_offline = state == before.state == "offline" and before.reason != _CONNECTING

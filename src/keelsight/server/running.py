@@ -16,8 +16,7 @@ from fastapi import FastAPI
 from keelsight.core.errors import UsageError
 from keelsight.core.text import printable
 from keelsight.media.addresses import hide_login, is_live
-from keelsight.runtime.detector import Detector
-from keelsight.runtime.engines import choose_engine
+from keelsight.runtime.detector import one_core_detector
 from keelsight.runtime.model_file import read_model
 from keelsight.server.access import Access
 from keelsight.server.app import create_app
@@ -79,10 +78,8 @@ def serve(
 ) -> None:
     access = Access(host, token, tuple(names))
     _check_cameras(cameras, scenes)
-    # Requests and cameras come side by side, and most gets done with a core for each.
     file = read_model(model)
-    detector = Detector(choose_engine()(file, one_core=True), file.info, file.path)
-    detector = detector.with_settings(size=size, conf=conf)
+    detector = one_core_detector(file).with_settings(size=size, conf=conf)
     views = [
         (camera, None if scene == NO_SCENE else SceneFile.read(Path(scene), file.info.classes))
         for camera, scene in zip(cameras, scenes or [NO_SCENE] * len(cameras), strict=True)

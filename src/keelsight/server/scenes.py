@@ -10,7 +10,7 @@ import yaml
 
 from keelsight.core.errors import InputError
 from keelsight.media.frame import Frame
-from keelsight.scene.scene_file import MAX_BYTES, parse_scene
+from keelsight.scene.scene_file import parse_scene, scene_bytes
 
 
 class SceneFile:
@@ -25,8 +25,7 @@ class SceneFile:
 
     @classmethod
     def read(cls, path: Path, classes: Sequence[str]) -> SceneFile:
-        with path.open("rb") as file:
-            return cls(file.read(MAX_BYTES + 1), classes, str(path))
+        return cls(scene_bytes(path), classes, str(path))
 
     def entries(self) -> dict[str, Any]:
         """The file's keys and values for an editor, with each value still as it was typed."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keelsight.core.errors import InputError
+from keelsight.core.files import check_version
 from keelsight.sonar.geometry import Fan, Geometry, Polar, even_bearings
 
 FORMAT_VERSION = 1
@@ -57,11 +58,7 @@ def copy_geometry(picture: Path, size: tuple[int, int], copy: Path) -> None:
 def _read_own(path: Path, size: tuple[int, int]) -> Stored:
     try:
         content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path}: geometry format {content['format']} is newer than this keelsight reads "
-                f"({FORMAT_VERSION}); upgrade keelsight"
-            )
+        check_version(path, "geometry", content["format"], FORMAT_VERSION)
         shape = _SHAPES[content["kind"]]
         values = {field.name: content[field.name] for field in fields(shape)}
         values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}

@@ -8,10 +8,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from pydantic.dataclasses import dataclass
 
-from keelsight.core import boxes as box_ops
 from keelsight.core.errors import InputError, UsageError
 from keelsight.core.tiles import needs_tiles
-from keelsight.datasets.anchors import COCO_ANCHORS, stable_anchors
+from keelsight.datasets.anchors import COCO_ANCHORS, input_sides, object_sides, stable_anchors
 from keelsight.datasets.dataset import Dataset, Sample
 from keelsight.media.sonar import picture_kind
 from keelsight.nets.table import entry
@@ -110,7 +109,7 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     window = np.minimum(usual, size)
     if entry(recipe.network).fit == "pad":
         # Crops that hold the large objects teach as much as whole pictures, and more variously.
-        large = np.percentile(_object_sides(samples, seen).max(1), 95)
+        large = np.percentile(object_sides(samples, seen).max(1), 95)
         window = np.minimum(window, recipe.window or max(1.25 * large, MIN_WINDOW))
     # Batch norm needs more than one cell at the coarsest level.
     width, height = (_round_up(max(side, 64), stride) for side in window)
@@ -129,7 +128,7 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     channels = 1 if grey else 3
     fitted = dict(entry(recipe.network).recorded)
     if recipe.anchors == "fitted" and "anchors" not in recipe.options:
-        sides, on_grid = _object_sides(samples, seen), entry(recipe.network).anchor_grid
+        sides, on_grid = object_sides(samples, seen), entry(recipe.network).anchor_grid
         fitted["anchors"] = _anchor_grid(sides) if on_grid else _anchors_for(sides, recipe.seed)
     return Plan(
         recipe, dataset.classes, kind, channels, size, (width, height), augmentation,
@@ -166,7 +165,7 @@ def _wants_tiles(samples: Sequence[Sample], size: int, recipe: Recipe) -> bool:
     width, height = np.median(sizes, axis=0)
     if recipe.points != "none" or not needs_tiles(width, height, size):
         return False
-    sides = _object_sides(samples, sizes * size / sizes.max(1, keepdims=True))
+    sides = input_sides(samples, size)
     return bool(np.percentile(np.sqrt(sides.prod(1)), 25) < TINY_OBJECT)
 
 
@@ -188,19 +187,9 @@ def _anchor_grid(sides: np.ndarray) -> list[list[float]]:
 def _size_for(samples: Sequence[Sample]) -> float:
     """Large enough for the small objects, but enlarging a picture adds no detail."""
     sizes = np.array([(sample.width, sample.height) for sample in samples])
-    shares = np.sqrt(_object_sides(samples, sizes / sizes.max(1, keepdims=True)).prod(1))
+    shares = np.sqrt(input_sides(samples, 1).prod(1))
     wanted = np.clip(SMALL_OBJECT / max(np.percentile(shares, 25), 1e-6), *SIZES)
     return min(wanted, max(np.median(sizes.max(1)), MIN_WINDOW))
-
-
-def _object_sides(samples: Sequence[Sample], sizes: np.ndarray) -> np.ndarray:
-    """Every object's width and height, were each picture scaled to its row of ``sizes``."""
-    return np.concatenate(
-        [
-            box_ops.sides(sample.boxes[~sample.ignored]) * size / (sample.width, sample.height)
-            for sample, size in zip(samples, sizes, strict=True)
-        ]
-    )
 
 
 def _seen_size(sample: Sample, size: int, recipe: Recipe, tiled: bool) -> np.ndarray:

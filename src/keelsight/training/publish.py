@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 
 from keelsight.core.detections import Detections
@@ -14,7 +15,7 @@ from keelsight.datasets.fingerprints import fingerprint
 from keelsight.jobs.evaluate import evaluate_detector
 from keelsight.media.frame import ArrayFrame, Frame
 from keelsight.report.page import write_report
-from keelsight.runtime.detector import SCORING_CONF, Detector, load
+from keelsight.runtime.detector import SCORING_CONF, Detector, load, one_core_detector
 from keelsight.runtime.engines import choose_engine
 from keelsight.runtime.fitting import network_inputs, views_of
 from keelsight.runtime.model_file import ModelFile
@@ -67,7 +68,10 @@ def publish(
         pixels[: max(min(height, width // 2), 1)],
         pixels[:, : max(min(width, height // 2), 1)],
     )
-    shapes = [network_inputs(ArrayFrame(crop), info) for crop in crops]
+    # On one even colour all proposals tie, and each engine may rightly keep others.
+    shapes = [
+        network_inputs(ArrayFrame(crop), info) for crop in crops if np.ptp(crop, (0, 1)).any()
+    ]
     engine = choose_engine()(ModelFile(folder.float_model, info, model.SerializeToString()))
     check_agreement(engine, torch_engine(trained.network), [inputs[-1], *shapes])
 
@@ -122,14 +126,14 @@ def _tune(
     suppression: SuppressionName | None = None,
 ) -> _Candidate:
     """The model with its own thresholds and scores."""
-    engine = choose_engine()(ModelFile(path, info, model.SerializeToString()), one_core=True)
+    detector = one_core_detector(ModelFile(path, info, model.SerializeToString()))
     if suppression:
-        candidates = find_candidates(Detector(engine, info), val)
+        candidates = find_candidates(detector, val)
         info = replace(info, suppression=fit_suppression(suppression, val, candidates))
         log.info("fitted on the validation pictures: %s", describe(info.suppression))
         found = [picture.suppressed(info.suppression) for picture in candidates]
     else:
-        found = detect_all(Detector(engine, info), val)
+        found = detect_all(detector, val)
     thresholds = choose_thresholds(val, info.classes, found, recall)
     scores = score(val, info.classes, found, thresholds)
     card = replace(info.card, scores={"ap": round(scores.ap, 4), "ap50": round(scores.ap50, 4)})

@@ -9,13 +9,12 @@ from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 from pydantic.dataclasses import dataclass
 from torch import Tensor
 
 from keelsight.core.errors import InputError, UsageError
-from keelsight.core.files import replacing
+from keelsight.core.files import check_version, locked, replacing
 from keelsight.datasets.dataset import Dataset
 from keelsight.datasets.fingerprints import fingerprint
 from keelsight.training.loop import Progress
@@ -23,7 +22,7 @@ from keelsight.training.plan import Plan
 from keelsight.training.recipe import Recipe
 from keelsight.training.tensor_files import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks `window`, `int8` and `expansion`, whose defaults suit it
 
 
 @dataclass(frozen=True)
@@ -48,26 +47,17 @@ class RunFolder:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keep other processes out. The system frees the lock when its holder dies."""
         if not self._run.exists() and any(self.path.glob("[!.]*")):
             raise UsageError(f"{self.path}: not empty, and not a run; choose another folder")
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            with FileLock(self.path / ".lock", blocking=False):
-                yield
-        except Timeout:
-            raise UsageError(f"{self.path}: another process is using this run") from None
+        with locked(self.path, "another process is using this run"):
+            yield
 
     def read(self) -> Run:
         if not self._run.is_file():
             raise InputError(f"{self.path}: not a run folder; `keelsight train` makes one")
         try:
             stored = json.loads(self._run.read_bytes())
-            if stored["format"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.path}: run format {stored['format']} is newer than this keelsight "
-                    f"reads ({FORMAT_VERSION}); upgrade keelsight"
-                )
+            check_version(self.path, "run", stored["format"], FORMAT_VERSION)
             return TypeAdapter(Run).validate_python(stored)
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self._run}: damaged") from None
@@ -79,7 +69,7 @@ class RunFolder:
             stored = self.read()
             if difference := _difference(stored, asked):
                 raise UsageError(f"{self.path}: holds a run {difference}; choose another folder")
-            asked = replace(stored, data=asked.data)
+            asked = replace(asked, plan=stored.plan)
         with replacing(self._run) as partial:
             partial.write_text(json.dumps(asdict(asked), indent=2), "utf-8")
         return asked.plan

@@ -55,7 +55,7 @@ def _read_document(document: dict, file: Path, labels: Labels) -> None:
     entries: dict[str, Entry | None] = {}
     for image in _records(document, "images"):
         with labels.reading(file, f"image {image.get('id')}"):
-            key = _key(image.get("id"))
+            key = id_key(image.get("id"))
             if key in entries:
                 raise LabelError("two images have this id, so their boxes cannot be told apart")
             entries[key] = None
@@ -63,7 +63,10 @@ def _read_document(document: dict, file: Path, labels: Labels) -> None:
     for index, annotation in enumerate(annotations):
         place = f"annotation {annotation.get('id', f'number {index + 1}')}"
         with labels.reading(file, place):
-            key, category = _key(annotation.get("image_id")), _key(annotation.get("category_id"))
+            key, category = (
+                id_key(annotation.get("image_id")),
+                id_key(annotation.get("category_id")),
+            )
             if key not in entries:
                 raise LabelError(f'image_id {key} is not among the "images"')
             if category not in names:
@@ -83,17 +86,17 @@ def _records(document: dict, key: str) -> list[dict]:
     return records
 
 
-def _key(value: object) -> str:
+def id_key(value: object) -> str:
     """Scripts write the same id as 1, 1.0 and "1"."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _categories(document: dict, annotations: list[dict], file: Path, labels: Labels) -> dict:
     categories = _records(document, "categories")
-    used = {_key(annotation.get("category_id")) for annotation in annotations}
+    used = {id_key(annotation.get("category_id")) for annotation in annotations}
     names: dict[str, str] = {}
-    for category in sorted(categories, key=lambda each: _key(each.get("id")).zfill(20)):
-        key, name = _key(category.get("id")), class_name(category.get("name"))
+    for category in sorted(categories, key=lambda each: id_key(each.get("id")).zfill(20)):
+        key, name = id_key(category.get("id")), class_name(category.get("name"))
         # Roboflow lists the project itself as a first category, the parent of the real ones.
         is_parent = key == "0" and any(
             other is not category and other.get("supercategory") == name for other in categories
@@ -119,7 +122,7 @@ def _entry(image: dict, file: Path, split: str | None, labels: Labels) -> Entry 
     if not isinstance(named, str):
         if labels.need_pictures:
             raise LabelError('it has no "file_name"')
-        named = _key(image.get("id"))
+        named = id_key(image.get("id"))
     if "%" in named and not labels.tree.find(named, file.parent, split):
         named = unquote(named)  # Label Studio writes the URL that it serves the picture at.
     picture = labels.listed_picture(file, named, split)
@@ -195,7 +198,7 @@ def write(dataset: Dataset, names: Mapping[Sample, str], out: Path) -> dict[Samp
     places = {}
     for split, samples in dataset.splits.items():
         image_ids = [sample.image_id for sample in samples]
-        if None in image_ids or len(set(map(_key, image_ids))) < len(samples):
+        if None in image_ids or len(set(map(id_key, image_ids))) < len(samples):
             image_ids = list(range(1, len(samples) + 1))
         images: list[dict] = []
         annotations: list[dict] = []
