@@ -13,7 +13,7 @@ rows:
   ssd300: {network: ssd300, size: 300}
   keel-n: {network: keel-n}
 reduction:
-  epochs: 4
+  epochs: 3
   size: 300
   batch: 4
-  options: {regions: 16, proposals: 50, pool: 7, frozen: 4}
+  options: {regions: 16, proposals: 50, pool: 5, frozen: 4}

@@ -15,7 +15,7 @@ reduction:
   options: {width: 0.25}
   size: 256
   batch: 8
-  epochs: 12
+  epochs: 9
   # No ImageNet weights fit that width, and the paper's rate is for a network that has them.
   start: nothing
   optimiser: muon

@@ -1,5 +1,6 @@
 """The baselines at their published sizes, and ImageNet weights reaching the right layers."""
 
+import copy
 from types import SimpleNamespace
 
 import pytest
@@ -86,3 +87,24 @@ def test_vgg_takes_imagenets_classifier_as_fc6_and_fc7(monkeypatch, name):
         pooled = torch.rand(2, 32, 7, 7)
         ours, theirs = backbone.fc7(backbone.fc6(pooled.flatten(1))), fc7(fc6(pooled))
         torch.testing.assert_close(ours, theirs.flatten(1))
+
+
+def test_pretrained_resnet_filters_shrink_and_give_the_same_maps(monkeypatch):
+    torch.manual_seed(0)
+    published = timm.create_model("resnet50", channels=(4, 8, 16, 32), zero_init_last=False)
+    for weight in published.parameters():
+        weight.data *= 15 if weight.ndim == 4 else 1
+    images = torch.rand(2, 3, 64, 64)
+    with torch.no_grad():
+        for _ in range(30):
+            published(images)  # the norms learn these filters' statistics
+    monkeypatch.setattr(backbones, "timm_model", lambda *_, **__: copy.deepcopy(published))
+    same, shrunk = (backbones.ResNet50(1 / 16, pretrained).eval() for pretrained in (False, True))
+    assert shrunk.res4[0].conv2.weight.std() < 0.1 * same.res4[0].conv2.weight.std()
+    torch.testing.assert_close(shrunk(images), same(images), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(("frozen", "layers"), [(0, 0), (1, 2), (2, 4), (3, 7), (4, 10)])
+def test_vgg16_keeps_whole_stages(frozen, layers):
+    kept = entry("ssd300").build(1, 3, False, width=1 / 16, frozen=frozen).early_layers()
+    assert sum(isinstance(layer, torch.nn.Conv2d) for layer in kept.modules()) == layers

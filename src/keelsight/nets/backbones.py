@@ -63,6 +63,8 @@ class ResNet50(nn.Module):
         super().__init__()
         inner = tuple(narrowed(count, width) for count in (64, 128, 256, 512))
         source = timm_model(RESNET_WEIGHTS, pretrained, channels=inner)
+        if pretrained:
+            _shrink_filters(source)
         self.stem = nn.Sequential(
             Normalise(), source.conv1, source.bn1, source.act1, source.maxpool
         )
@@ -112,6 +114,22 @@ class Vgg16(nn.Module):
     def kept(self, last: int) -> nn.Module:
         """The stages up to conv``last``."""
         return nn.ModuleList([*self.early, *self.conv4][: (0, 6, 11, 18, 24)[last]])
+
+
+@torch.no_grad()
+def _shrink_filters(resnet: nn.Module) -> None:
+    """These weights are over ten times the usual size, so usual rates would hardly move them.
+
+    The norm after each layer makes up for the change.
+    """
+    layers: list[Any] = [m for m in resnet.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
+    for conv, norm in zip(layers[::2], layers[1::2], strict=True):
+        factor = len(conv.weight) ** 0.5 / conv.weight.norm()
+        spread = (norm.running_var + norm.eps).sqrt() * factor
+        conv.weight *= factor
+        norm.running_mean *= factor
+        norm.running_var *= factor**2
+        norm.weight *= (norm.running_var + norm.eps).sqrt() / spread
 
 
 @torch.no_grad()
