@@ -25,6 +25,9 @@ rows:
   keel-n: {network: keel-n, start: imagenet, suppression: hard}
 reduction:
   options: {width: 0.25, regions: 16, proposals: 50, pool: 4}
+  size: 2560 # a third of the objects are under 8 px, and a short run learns them only when enlarged
+  tiled: false
+  augmentation: {zoom: 1.25}
   window: 160
   batch: 16
   steps: 1000
@@ -32,6 +35,6 @@ reduction:
   start: nothing
   optimiser: muon
   schedule: linear
-  rate: 0.002
+  rate: 0.006
   backbone_rate: 1
   weight_decay: 0.05

@@ -44,9 +44,11 @@ class Batches:
         self._samples = samples
         self._plan = plan
         self._chances = _chances(samples, plan)
-        largest = max(plan.seen_size(sample).prod() for sample in samples) if plan.tiled else 0
-        pixel_bytes = 3 if plan.recipe.points == "none" else 15
-        kept = int(CACHE_BYTES / (pixel_bytes * max((DETAIL * plan.size) ** 2, largest)))
+        point_bytes = 0 if plan.recipe.points == "none" else 12
+        kept = CACHE_BYTES // max(
+            int(3 * self._kept_size(sample).prod() + point_bytes * plan.seen_size(sample).prod())
+            for sample in samples
+        )
         self._picture = lru_cache(kept)(self._decode)
         self._point_map = lru_cache(kept)(self._find_points)
 
@@ -88,14 +90,16 @@ class Batches:
     def _decode(self, index: int) -> tuple[Labelled, float]:
         """The picture, and the scale that takes it to the size at which detection sees it."""
         sample = self._samples[index]
-        whole = np.array([sample.width, sample.height])
-        seen = self._plan.seen_size(sample)
-        scale = max(seen / whole)
-        kept = np.maximum(seen * min(DETAIL, 1 / scale), 1).round().astype(int)
-        boxes = sample.boxes * np.tile(kept / whole, 2)
+        seen, kept = self._plan.seen_size(sample), self._kept_size(sample)
+        boxes = sample.boxes * np.tile(kept / (sample.width, sample.height), 2)
         pixels = sample.frame().scaled(*kept.tolist())
         class_ids = sample.class_ids.astype(np.int64)
         return Labelled(pixels, boxes, class_ids, sample.ignored), max(seen / kept)
+
+    def _kept_size(self, sample: Sample) -> np.ndarray:
+        seen = self._plan.seen_size(sample)
+        scale = max(seen / (sample.width, sample.height))
+        return np.maximum(seen * min(DETAIL, 1 / scale), 1).round().astype(int)
 
     def _points(self, placed: list[tuple[int, Placement]]) -> np.ndarray:
         maps = ((self._point_map(index), placement) for index, placement in placed)

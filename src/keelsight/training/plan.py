@@ -77,10 +77,14 @@ class Plan:
         if self.recipe.points != "none" and self.input_kind == "camera":
             yield "these pictures show no sonar geometry, so their points take them as polar frames"
 
+    def in_epochs(self, steps: int) -> str:
+        epochs = steps / self.steps_per_epoch
+        return f"{epochs:.0f} epochs" if epochs >= 2 else f"{epochs:.2g} epochs"
+
     def describe(self) -> str:
         length = f"{self.recipe.minutes or 0:g} minutes"
         if self.steps:
-            length = f"{self.steps / self.steps_per_epoch:.0f} epochs ({self.steps} steps)"
+            length = f"{self.in_epochs(self.steps)} ({self.steps} steps)"
         kind = self.input_kind if self.channels == 3 else f"one-channel {self.input_kind}"
         tiles = " in tiles" if self.tiled else ""
         return (

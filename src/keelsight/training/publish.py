@@ -59,7 +59,8 @@ def publish(
     """
     train, val = dataset.splits["train"], dataset.splits["val"]
     info = replace(trained.info, tuned_on=tuple(map(fingerprint, val)))
-    inputs = [network_inputs(view, info) for view in _calibration_views(train, info)]
+    views = _calibration_views(spread(train, CALIBRATION_PICTURES if int8 else 2), info)
+    inputs = [network_inputs(view, info) for view in views]
     model = to_onnx(trained.network, inputs[0], info)
     pixels = val[0].frame().image
     height, width = pixels.shape[:2]
@@ -104,15 +105,17 @@ def int8_harm(exact: Scores, small: Scores) -> str:
     return ""
 
 
-def detect_all(detector: Detector, samples: Sequence[Sample]) -> list[Detections]:
-    """What scoring needs: each sample's detections, down to the lowest confidence."""
+def detect_all(
+    detector: Detector, samples: Sequence[Sample], conf: float = SCORING_CONF
+) -> list[Detections]:
+    """What scoring needs: each sample's detections, down to a low confidence."""
     frames = (sample.frame() for sample in samples)
-    return [found for _, found in detector.with_settings(conf=SCORING_CONF).stream(frames)]
+    return [found for _, found in detector.with_settings(conf=conf).stream(frames)]
 
 
-def _calibration_views(train: Sequence[Sample], info: ModelInfo) -> Iterator[Frame]:
-    """One view of each of some pictures: of a tiled one, the whole or each tile in its turn."""
-    for turn, sample in enumerate(spread(train, CALIBRATION_PICTURES)):
+def _calibration_views(samples: Sequence[Sample], info: ModelInfo) -> Iterator[Frame]:
+    """One view of each picture: of a tiled one, the whole or each tile in its turn."""
+    for turn, sample in enumerate(samples):
         _, views = views_of(sample.frame(), info)
         yield views[turn % len(views)]
 

@@ -1,6 +1,7 @@
 """``train`` and ``export``, from the user's call to the run folder."""
 
 import logging
+import math
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -38,7 +39,9 @@ from keelsight.training.weights import (
 
 log = logging.getLogger("keelsight")
 
-WATCHED_PICTURES = 100  # of the validation split, scored while training runs
+# The validation pictures that are scored while training runs: so many, of at most so many pixels.
+WATCHED_PICTURES, WATCHED_PIXELS = 100, 20_000_000
+WATCHED_CONF = 0.01  # a young network's fainter boxes are most of the work, and hardly move its AP
 Location = str | os.PathLike[str]
 
 
@@ -152,7 +155,9 @@ def _announce(plan: Plan, check: Check, own_split: bool) -> None:
 
 
 def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
-    samples, watched = dataset.splits["train"], spread(dataset.splits["val"], WATCHED_PICTURES)
+    samples, val = dataset.splits["train"], dataset.splits["val"]
+    room = math.ceil(WATCHED_PIXELS / max(plan.seen_size(sample).prod() for sample in val))
+    watched = spread(val, min(WATCHED_PICTURES, room))
     source, batches = read_start(plan), Batches(samples, plan)
     origin = source.info if source else None
     info = _describe(plan, dataset, origin)
@@ -164,7 +169,7 @@ def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
         log.info("resuming at step %d", progress.step)
 
     def validate() -> float:
-        found = detect_all(Detector(torch_engine(learner.average), info), watched)
+        found = detect_all(Detector(torch_engine(learner.average), info), watched, WATCHED_CONF)
         return score(watched, plan.classes, found).ap
 
     def save() -> None:
@@ -172,9 +177,8 @@ def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
 
     fit(learner, batches, plan, progress, team, validate, save)
     if team.leads:
-        epochs = progress.step / plan.steps_per_epoch
         start = plan.start if origin is None else f"a model of {origin.card.data}"
-        card = replace(info.card, training=f"{epochs:.0f} epochs, starting from {start}")
+        card = replace(info.card, training=f"{plan.in_epochs(progress.step)}, starting from {start}")
         trained = Trained(learner.average, replace(info, card=card), plan.options, progress.history)
         trained.save(folder.weights)
 
