@@ -1,5 +1,5 @@
 # python benchmarks/compare.py ../shared/data recipes/comparisons/deck-harbour.yaml
-# The deck paper's ablation, trained on crops and scored in tiles.
+# The deck paper's ablation, trained on crops.
 title: Enhanced YOLOv3 on harbour webcams
 data: harbour
 common: {size: 416, tiled: true, epochs: 50}

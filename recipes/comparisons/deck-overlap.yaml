@@ -14,11 +14,11 @@ rows:
 reduction:
   options: {width: 0.25}
   window: 160
-  steps: 1000
+  steps: 700
   # No ImageNet weights fit that width, and the paper's rate is for a network that has them.
   start: nothing
   optimiser: muon
   schedule: linear
-  rate: 0.002
+  rate: 0.006
   backbone_rate: 1
   weight_decay: 0.05

@@ -20,6 +20,6 @@ reduction:
   start: nothing
   optimiser: muon
   schedule: linear
-  rate: 0.002
+  rate: 0.004
   backbone_rate: 1
   weight_decay: 0.05
