@@ -1,4 +1,6 @@
 # keelsight train ../shared/data/harbour --out runs/harbour --recipe recipes/harbour.yaml
+start: runs/ships-wide # from ships-wide.yaml
+options: {expansion: 1}
 epochs: 12
 data: >-
   331 shore webcam pictures from Shore Livecams (Ahlers, Bhattacharya, Nowak and Zölzer, SITIS 2023;

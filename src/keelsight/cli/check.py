@@ -3,7 +3,7 @@
 import json
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -55,27 +55,8 @@ def _print_check(result: "Check") -> None:
 
     facts, notes = result.as_dict(), result.dataset.notes
     print(f"{facts['format'].upper()}: {facts['images']:,} pictures, {facts['boxes']:,} boxes")
-    print()
-    print_table(
-        ["split", "pictures", "background", "boxes", "ignored"],
-        [
-            [name, row["images"], row["background_images"], row["boxes"], row["ignored_boxes"]]
-            for name, row in facts["splits"].items()
-        ],
-    )
-    print()
-    print_table(
-        ["class", *facts["splits"], "side 5%", "median", "95%", f"too small at {result.size}"],
-        [
-            [
-                name,
-                *row["boxes"].values(),
-                *([f"{side:.0f} px" for side in row.get("side_px", ())] or ["-"] * 3),
-                row.get("too_small", 0),
-            ]
-            for name, row in facts["classes"].items()
-        ],
-    )
+    if facts["images"]:
+        _print_tables(facts, result.size)
     pairs = [
         printable(f"{leak.likeness:.2f}  {leak.sample.path}  {leak.twin.path}").replace(
             f"{result.dataset.root}/", ""
@@ -97,4 +78,28 @@ def _print_check(result: "Check") -> None:
     print(
         f"\nProblems: {len(result.problems):,}. Repairs: {repairs:,}."
         f" Held-out pictures with a near twin in train: {result.leaked_images:,}."
+    )
+
+
+def _print_tables(facts: dict[str, Any], size: int) -> None:
+    print()
+    print_table(
+        ["split", "pictures", "background", "boxes", "ignored"],
+        [
+            [name, row["images"], row["background_images"], row["boxes"], row["ignored_boxes"]]
+            for name, row in facts["splits"].items()
+        ],
+    )
+    print()
+    print_table(
+        ["class", *facts["splits"], "side 5%", "median", "95%", f"too small at {size}"],
+        [
+            [
+                name,
+                *row["boxes"].values(),
+                *([f"{side:.0f} px" for side in row.get("side_px", ())] or ["-"] * 3),
+                row.get("too_small", 0),
+            ]
+            for name, row in facts["classes"].items()
+        ],
     )

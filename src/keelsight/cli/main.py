@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -40,13 +41,26 @@ def build_app(arguments: list[str]) -> typer.Typer:
     )
 
     @app.callback()
-    def keelsight() -> None:
+    def keelsight(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_print_version, help="Show the release.")
+        ] = False,
+    ) -> None:
         """Find objects at sea: on deck, on the water and in forward-looking sonar."""
 
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         module = importlib.import_module(f"keelsight.cli.{COMMANDS[name]}")
-        app.command(name)(getattr(module, _FUNCTIONS.get(name, name)))
+        command = getattr(module, _FUNCTIONS.get(name, name))
+        app.command(name, short_help=command.__doc__)(command)  # or the list cuts it short
     return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"keelsight {version('keelsight')}")
+        raise typer.Exit
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -178,7 +178,9 @@ def _train(plan: Plan, dataset: Dataset, folder: RunFolder, team: Team) -> None:
     fit(learner, batches, plan, progress, team, validate, save)
     if team.leads:
         start = plan.start if origin is None else f"a model of {origin.card.data}"
-        card = replace(info.card, training=f"{plan.in_epochs(progress.step)}, starting from {start}")
+        card = replace(
+            info.card, training=f"{plan.in_epochs(progress.step)}, starting from {start}"
+        )
         trained = Trained(learner.average, replace(info, card=card), plan.options, progress.history)
         trained.save(folder.weights)
 
