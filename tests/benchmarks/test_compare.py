@@ -95,6 +95,7 @@ def test_figures_are_those_of_the_detections():
     ],
 )
 def test_a_mistake_is_refused_before_anything_trains(tmp_path, capsys, rows, cause):
+    blob_set(tmp_path / "blobs", train=2, val=1)
     with pytest.raises(SystemExit):
         compare.main(command(tmp_path, TINY | {"rows": rows}))
     assert cause in capsys.readouterr().err

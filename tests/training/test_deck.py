@@ -86,7 +86,7 @@ def test_tiled_training_crops_at_full_resolution_with_a_few_overviews(specks):
 
 def test_a_run_remembers_its_tiles_anchors_and_bare_start(specks, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(runs, "publish", lambda *_, **settings: published.append(settings))
-    monkeypatch.setattr(runs, "detect_all", lambda detector, samples: [empty] * len(samples))
+    monkeypatch.setattr(runs, "detect_all", lambda _, samples, conf: [empty] * len(samples))
     published, empty = [], keelsight.Detections.empty(("red", "green"))
     settings = {"size": 96, "epochs": 0.01, "batch": 2, "options": {"width": 0.125}}
     keelsight.train(specks, tmp_path, model="yolov3-deck", **settings)
@@ -96,7 +96,7 @@ def test_a_run_remembers_its_tiles_anchors_and_bare_start(specks, tmp_path, monk
     assert trained.info.tiled
     assert torch.equal(trained.network.anchors, torch.tensor(trained.options["anchors"]))
     assert not np.allclose(trained.options["anchors"], COCO_ANCHORS)
-    assert published == [{"suppression": "adaptive"}]
+    assert published == [{"int8": True, "suppression": "adaptive"}]
 
 
 def test_augment_draws_boxes_and_a_point_map_beside_each_sonar_sample(tmp_path, cli):

@@ -87,7 +87,7 @@ def test_two_runs_cannot_share_a_folder(cli, blobs, run):
 
 def test_a_newer_run_is_refused_with_advice(cli, run):
     stored = json.loads((run / "run.json").read_text())
-    (run / "run.json").write_text(json.dumps(stored | {"format": 2}))
+    (run / "run.json").write_text(json.dumps(stored | {"format": stored["format"] + 1}))
     assert "upgrade keelsight" in cli("export", run).err
 
 

@@ -92,7 +92,7 @@ def train(
             folder.drop_checkpoint()
             if not folder.report.exists() or not folder.model.exists():
                 trained = Trained.load(folder.weights)
-                publish(trained, dataset, folder, None, plan.recipe.int8, plan.recipe.suppression)
+                publish(trained, dataset, folder, int8=asked.int8, suppression=asked.suppression)
     return folder.model
 
 
