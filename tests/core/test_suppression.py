@@ -49,8 +49,32 @@ def test_matches_the_plain_loop(rule, thresholds):
         assert (np.diff(found.scores) <= 0).all()
 
 
-def test_candidates_under_the_lowest_score_change_nothing():
-    rule, thresholds = Suppression("soft", sigma=0.1, omega=0.05), np.full(3, 0.5)
+@pytest.mark.parametrize("kind", ["hard", "soft"])
+@pytest.mark.parametrize("threshold", [0.001, 0.6])
+def test_voting_moves_each_survivor_to_the_mean_of_its_candidates(kind, threshold):
+    found, thresholds = crowd(0), np.full(3, threshold, np.float32)
+    plain, voted = (Suppression(kind, vote=vote).apply(found, thresholds) for vote in (False, True))
+    assert voted.scores.tolist() == plain.scores.tolist()
+    assert np.abs(voted.boxes - plain.boxes).max() > 0.5
+    for box, class_id, got in zip(plain.boxes, plain.class_ids, voted.boxes, strict=True):
+        overlap = iou(box[None], found.boxes)[0] * (found.class_ids == class_id)
+        heard = (overlap > 0.5) & (found.scores >= found.scores[overlap.argmax()] / 2)
+        weights = heard * found.scores * np.exp(-((1 - overlap) ** 2) / 0.05)
+        assert got == pytest.approx(np.average(found.boxes, 0, weights), abs=0.01)
+
+
+@pytest.mark.parametrize("vote", [False, True])
+def test_a_lone_candidate_needs_its_whole_threshold(vote):
+    lone = crowd(0)[:1]
+    assert len(Suppression(vote=vote).apply(lone, np.full(3, lone.scores[0]))) == 1
+    assert len(Suppression(vote=vote).apply(lone, np.full(3, 1.2 * lone.scores[0]))) == 0
+
+
+@pytest.mark.parametrize(
+    "rule", [Suppression("soft", sigma=0.1, omega=0.05), Suppression("soft", vote=True)]
+)
+def test_candidates_under_the_lowest_score_change_nothing(rule):
+    thresholds = np.full(3, 0.5)
     everything = crowd(1)
     needed = everything[everything.scores >= rule.lowest_score(thresholds)]
     assert len(needed) < len(everything)

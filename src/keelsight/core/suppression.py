@@ -1,7 +1,7 @@
 """Reducing a network's overlapping candidates to one box per object."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,6 +10,9 @@ from keelsight.core import boxes as box_ops
 from keelsight.core.detections import Detections
 
 _NO_SCORE = 1e-6
+_VOTER_SHARE = 0.5  # of a box's own score; as it is relative, no threshold moves a box
+_VOTER_IOU = 0.5
+_VOTE_SPREAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,9 @@ class Suppression:
     ``hard`` drops a box that overlaps by more than ``iou``. ``soft`` is Gaussian Soft-NMS, which
     multiplies its score by ``exp(-IoU² / (sigma + omega * N))``. N counts the class's candidates
     that reach ``count_floor``, whatever the thresholds are; ``omega=0`` gives a fixed sigma.
+
+    With ``vote``, a survivor's edges are the mean of its candidates', weighted by score and by
+    overlap (Kim and Lee, ECCV 2020).
     """
 
     kind: Literal["hard", "soft"] = "hard"
@@ -26,6 +32,7 @@ class Suppression:
     sigma: float = 0.5
     omega: float = 0.0
     count_floor: float = 0.25
+    vote: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in ("hard", "soft"):
@@ -43,38 +50,82 @@ class Suppression:
     def lowest_score(self, thresholds: np.ndarray) -> float:
         """Candidates under this score cannot change the result."""
         counted_from = self.count_floor if self.kind == "soft" and self.omega else 1
-        return max(min(float(thresholds.min()), counted_from), _NO_SCORE)
+        return max(min(self._heard * float(thresholds.min()), counted_from), _NO_SCORE)
 
     def apply(self, candidates: Detections, thresholds: np.ndarray) -> Detections:
         """The survivors that reach their class's threshold, best first."""
-        found = candidates[candidates.scores >= thresholds[candidates.class_ids]]
+        found = candidates[candidates.scores >= self._heard * thresholds[candidates.class_ids]]
+        floors = thresholds[found.class_ids]
         if len(found) < 2:
-            return found
+            return found[found.scores >= floors]
+        if self.kind == "soft" or self.vote:
+            pairs = _pairs_in(found)
         if self.kind == "hard":
             rectangles = box_ops.to_xywh(found.boxes).astype(np.float64)
-            class_ids = found.class_ids.astype(np.int32)
-            rows = cv2.dnn.NMSBoxesBatched(rectangles, found.scores, class_ids, 0, self.iou)  # type: ignore[arg-type]
-            return found[np.asarray(rows, int)]
-        counted = candidates.class_ids[candidates.scores >= self.count_floor]
-        sigmas = self.sigma + self.omega * np.bincount(counted, minlength=len(thresholds))
-        floors = np.maximum(thresholds, _NO_SCORE)[found.class_ids]
-        scores = _soften(found, sigmas[found.class_ids], floors)
-        kept = np.flatnonzero(scores >= floors)
-        found = replace(found, scores=scores.astype(np.float32))
-        return found[kept[np.argsort(-scores[kept], kind="stable")]]
+            class_ids, scores = found.class_ids.astype(np.int32), found.scores
+            rows = cv2.dnn.NMSBoxesBatched(rectangles, scores, class_ids, 0, self.iou)  # type: ignore[arg-type]
+            kept = np.asarray(rows, int)
+            kept = kept[scores[kept] >= floors[kept]]
+        else:
+            counted = candidates.class_ids[candidates.scores >= self.count_floor]
+            sigmas = self.sigma + self.omega * np.bincount(counted, minlength=len(thresholds))
+            floors = np.maximum(floors, _NO_SCORE)
+            scores = _soften(found.scores, pairs, sigmas[found.class_ids], floors)
+            kept = np.flatnonzero(scores >= floors)
+            kept = kept[np.argsort(-scores[kept], kind="stable")]
+        survivors = replace(found, scores=scores.astype(np.float32))[kept]
+        return replace(survivors, boxes=_vote(found, pairs, kept)) if self.vote else survivors
+
+    @property
+    def _heard(self) -> float:
+        """The share of its threshold from which a candidate matters."""
+        return _VOTER_SHARE if self.vote else 1
 
 
-def _soften(found: Detections, sigmas: np.ndarray, floors: np.ndarray) -> np.ndarray:
+class _Pairs(NamedTuple):
+    """The rows of each two boxes of one class that overlap, the earlier first, and their IoU."""
+
+    first: np.ndarray
+    second: np.ndarray
+    overlap: np.ndarray
+
+
+def _pairs_in(found: Detections) -> _Pairs:
+    first, second = box_ops.overlapping_pairs(found.boxes, found.class_ids)
+    overlap = box_ops.paired_iou(found.boxes.take(first, 0), found.boxes.take(second, 0))
+    return _Pairs(np.minimum(first, second), np.maximum(first, second), overlap)
+
+
+def _vote(found: Detections, pairs: _Pairs, kept: np.ndarray) -> np.ndarray:
+    """Each kept box as the mean of itself and the candidates that agree with it."""
+    places = np.full(len(found), -1)
+    places[kept] = np.arange(len(kept))
+    rows = np.concatenate([kept, pairs.first, pairs.second])
+    voters = np.concatenate([kept, pairs.second, pairs.first])
+    overlap = np.concatenate([np.ones(len(kept), np.float32), pairs.overlap, pairs.overlap])
+    wanted = np.flatnonzero((places.take(rows) >= 0) & (overlap > _VOTER_IOU))
+    rows, voters, overlap = (column.take(wanted) for column in (rows, voters, overlap))
+    scores = found.scores.take(voters)
+    weights = scores * np.exp((1 - overlap) ** 2 / -_VOTE_SPREAD) + _NO_SCORE
+    weights *= scores >= _VOTER_SHARE * found.scores.take(rows)
+    places = places.take(rows)
+    sums = [
+        np.bincount(places, edge, len(kept)) for edge in found.boxes.take(voters, 0).T * weights
+    ]
+    return (sums / np.bincount(places, weights, len(kept))).T.astype(np.float32, order="C")
+
+
+def _soften(
+    scores: np.ndarray, pairs: _Pairs, sigmas: np.ndarray, floors: np.ndarray
+) -> np.ndarray:
     """Scores after Gaussian Soft-NMS; those that end under their floor are not followed further.
 
     The published loop settles one box at a time. But a box that beats all its unsettled
     neighbours can fall no further, so each round here settles every such box, to the same result.
     """
-    first, second = box_ops.overlapping_pairs(found.boxes, found.class_ids)
-    first, second = np.minimum(first, second), np.maximum(first, second)  # ties go to earlier rows
-    overlap = box_ops.paired_iou(found.boxes.take(first, 0), found.boxes.take(second, 0))
+    first, second, overlap = pairs  # ties go to the earlier row
     decay = np.exp(overlap * overlap / -sigmas[first])
-    scores = found.scores.astype(np.float64)
+    scores = scores.astype(np.float64)
     while len(first):
         loser = np.where(scores.take(first) >= scores.take(second), second, first)
         unsettled = np.zeros(len(scores), bool)

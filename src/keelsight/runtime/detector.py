@@ -188,7 +188,9 @@ class Detector:
         )
         found, rule = join_tiles(whole, tiles, in_tiles), self.info.suppression
         # Boxes that grew in joining may now overlap. Soft scores must not be lowered twice.
-        return rule.apply(found, self.thresholds) if rule.kind == "hard" else found
+        if rule.kind == "soft":
+            return found
+        return replace(rule, vote=False).apply(found, self.thresholds)
 
     def _detect_whole(self, frame: Frame, engine: Engine) -> Detections:
         width, height = frame.size

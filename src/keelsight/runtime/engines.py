@@ -36,7 +36,7 @@ _preparing = threading.Lock()
 _CUDA = "CUDAExecutionProvider"
 _CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 _MOST_FIXED_SHAPES = 4
-_CALLS_THAT_REPAY_COMPILING = 600
+_CALLS_THAT_REPAY_COMPILING = 200
 _LARGEST_COPIED = 30_000_000  # bytes of model file; a larger model's time goes on running it
 
 
