@@ -11,10 +11,11 @@ import pytest
 import keelsight
 from keelsight.nets.table import entry
 from keelsight.scene.scene_file import read_scene
+from keelsight.training.batches import Batches
 from keelsight.training.learner import Learner
 from keelsight.training.loop import Progress
 from keelsight.training.plan import make_plan
-from keelsight.training.recipe import make_recipe
+from keelsight.training.recipe import Recipe
 from keelsight.training.run_folder import Run, RunFolder, digest
 from keelsight.training.team import assemble
 from keelsight.training.weights import Trained, bare_network
@@ -49,7 +50,12 @@ def test_the_scene_opens_whole():
 
 
 @pytest.mark.parametrize(
-    ("options", "checksum"), [({}, 3372417407), ({"expansion": 0.5}, 4084185511)]
+    ("options", "checksum"),
+    [
+        ({}, 3372417407),
+        ({"expansion": 0.5}, 4084185511),
+        ({"expansion": 0.5, "slim": True}, 2037922996),
+    ],
 )
 def test_keel_n_still_has_the_layers_that_stored_weights_fill(options, checksum):
     weights = entry("keel-n").build(2, 3, False, **options).state_dict()
@@ -57,17 +63,29 @@ def test_keel_n_still_has_the_layers_that_stored_weights_fill(options, checksum)
     assert zlib.crc32(repr(layout).encode()) == checksum
 
 
-def test_an_unfinished_keel_n_resumes_at_the_width_that_it_began_with(cli, tmp_path):
+@pytest.mark.parametrize(
+    ("version", "options", "width"), [(1, {}, 960), (2, {"expansion": 0.5}, 480)]
+)
+def test_an_unfinished_keel_n_resumes_as_it_began(cli, tmp_path, version, options, width):
     dataset = keelsight.open_dataset(blob_set(tmp_path / "blobs"))
-    plan = replace(make_plan(make_recipe(None, size=64, epochs=2), dataset), fitted={})
-    stored = asdict(Run("blobs", digest(dataset), plan, format=1))
-    del stored["plan"]["recipe"]["window"], stored["plan"]["recipe"]["int8"]
+    plan = replace(make_plan(Recipe(start="ships", size=64, epochs=2), dataset), fitted=options)
+    stored = asdict(Run("blobs", digest(dataset), plan, format=version))
+    del stored["plan"]["augmentation"]["turn"]
+    if version == 1:
+        del stored["plan"]["recipe"]["window"], stored["plan"]["recipe"]["int8"]
     (run := tmp_path / "run").mkdir()
     (run / "run.json").write_text(json.dumps(stored))
     with assemble() as team:
-        learner = Learner(bare_network(plan), plan.recipe, [], team)
+        network = bare_network(plan)
+        network.backbone.stages[0][:3].requires_grad_(False)  # they had no optimiser state
+        learner = Learner(network, plan.recipe, [], team)
+    learner.learn(Batches(dataset.splits["train"], plan).make(0), 0, 0)
     RunFolder(run).save_checkpoint(learner.state_dict(), Progress(step=1))
 
-    result = cli("train", dataset.root, "--out", run, "--size", 64, "--epochs", 2)
+    command = ["train", dataset.root, "--out", run, "--size", 64, "--epochs", 2]
+    result = cli(*command)
     assert (result.status, "resuming at step 1" in result.err) == (0, True)
-    assert Trained.load(run / "weights.safetensors").network.spans()[-1].reader.in_channels == 960
+    assert Trained.load(run / "weights.safetensors").network.spans()[-1].width == width
+    assert cli(*command).status == 0
+    (recipe := tmp_path / "recipe.yaml").write_text("backbone_rate: 0.2")
+    assert "holds a run with backbone_rate 0.1" in cli(*command, "--recipe", recipe).err

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -17,12 +18,43 @@ def plan_for(root, **settings):
 def test_large_objects_get_a_small_input_and_whole_pictures(tmp_path):
     plan, _ = plan_for(blob_set(tmp_path, 3, 1, size=(1280, 1280), sides=(500, 600)))
     assert plan.size == 320
-    assert min(plan.window) >= 256
+    assert min(plan.window) >= 192
 
 
-def test_small_objects_keep_their_pixels_and_train_on_crops(tmp_path):
+def test_small_objects_are_enlarged_and_train_on_crops(tmp_path):
     plan, _ = plan_for(blob_set(tmp_path, 3, 1, size=(1280, 720), sides=(8, 14)))
-    assert (plan.size, plan.window) == (1280, (256, 256))
+    assert (plan.size, plan.window) == (1536, (192, 192))
+    plan, _ = plan_for(blob_set(tmp_path / "small", 3, 1, size=(320, 240), sides=(8, 14)))
+    assert plan.size == 1.4 * 320
+
+
+def test_only_pictures_with_no_up_are_turned(tmp_path):
+    def turn(root):
+        return plan_for(root)[0].augmentation.turn
+
+    root = blob_set(tmp_path, 200, 1)
+    assert turn(root) == 1
+    assert "turns them every way" in next(plan_for(root)[0].warnings())
+    assert plan_for(root, network="yolov3")[0].augmentation.turn == 0
+    assert turn(blob_set(tmp_path / "few", 20, 1)) == 0
+    for path in (root / "images" / "train").iterdir():
+        pixels = cv2.imread(path)
+        pixels[:8] = 255  # a sky
+        cv2.imwrite(path, pixels)
+    assert turn(root) == 0
+
+
+def test_a_class_that_is_always_tall_stops_the_turning(tmp_path):
+    root = blob_set(tmp_path, 200, 1)
+    for path in (root / "labels" / "train").iterdir():
+        path.write_text(path.read_text() + "\n2 0.5 0.5 0.05 0.4")
+    (root / "data.yaml").write_text("train: images/train\nval: images/val\nnames: [a, b, crew]")
+    assert plan_for(root)[0].augmentation.turn == 0
+
+
+@pytest.mark.parametrize("name", ["ships", "harbour", "aircraft", "debris"])
+def test_of_the_real_sets_only_the_aerial_one_is_turned(shared, name):
+    assert plan_for(shared / "data" / name)[0].augmentation.turn == (name == "aircraft")
 
 
 def test_a_recipe_can_narrow_the_window(blobs):
@@ -51,8 +83,10 @@ def test_a_misspelt_setting_is_named(tmp_path):
         make_recipe(file)
 
 
-def test_boxes_stay_on_their_objects_through_augmentation(blobs):
-    plan, samples = plan_for(blobs, size=160, augmentation=Augmentation(light=0, colour=0))
+@pytest.mark.parametrize("turn", [0, 1])
+def test_boxes_stay_on_their_objects_through_augmentation(blobs, turn):
+    augmentation = Augmentation(light=0, colour=0, turn=turn)
+    plan, samples = plan_for(blobs, size=160, augmentation=augmentation)
     batches, checked = Batches(samples, plan), 0
     for batch in map(batches.make, range(4)):
         for pixels, target in zip(batch.pixels.numpy(), batch.targets, strict=True):

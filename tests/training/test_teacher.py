@@ -1,3 +1,4 @@
+import pytest
 import timm
 import torch
 
@@ -17,8 +18,10 @@ def prepare(blobs, **settings):
     return plan, dataset.splits["train"], Batches(dataset.splits["train"], plan).make(0)
 
 
-def test_features_follow_their_picture_into_the_window(blobs):
-    _, samples, batch = prepare(blobs, size=256, augmentation=Augmentation(light=0, colour=0))
+@pytest.mark.parametrize("turn", [0, 1])
+def test_features_follow_their_picture_into_the_window(blobs, turn):
+    augmentation = Augmentation(light=0, colour=0, turn=turn)
+    _, samples, batch = prepare(blobs, size=256, augmentation=augmentation)
     # With the pictures themselves as features, each cell must get the colour at its centre.
     colours = torch.zeros_like(batch.pixels[:, 8::16, 8::16], dtype=torch.float32)
     for window, origins in zip(colours, batch.origins, strict=True):

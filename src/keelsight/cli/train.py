@@ -65,7 +65,10 @@ def export(
     recall: Annotated[
         float | None, Option(metavar="R", help="Store thresholds that reach this recall.")
     ] = None,
-    int8: Annotated[bool, Option(help="Deploy INT8 where it costs little accuracy.")] = True,
+    int8: Annotated[
+        bool | None,
+        Option(help="Deploy INT8 where it costs little accuracy.", show_default="the run's"),
+    ] = None,
     suppression: Annotated[
         Literal["hard", "soft", "adaptive"] | None,
         Option(help="Fit this kind of suppression to the validation pictures, and store it."),

@@ -22,6 +22,7 @@ from keelsight.nets.pretrained import fit_stem, timm_model
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 STRIDES = (8, 16, 32)
+SLIM_WIDTHS = (16, 64)  # of 32 channels at stride 2, and of 96 at stride 8
 
 
 def conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> nn.Sequential:
@@ -116,7 +117,7 @@ class Keel(Network):
     """``widths`` are the neck's channels at strides 8, 16 and 32; ``head`` is the head's.
 
     ``lean`` leaves two blocks out of the backbone, and ``expansion`` is the share of the channels
-    that its spans keep.
+    that its spans keep. ``slim`` narrows the two first layers that cost most.
     """
 
     def __init__(
@@ -128,6 +129,7 @@ class Keel(Network):
         head: int = 48,
         lean: bool = True,
         expansion: float = 1.0,
+        slim: bool = False,
     ) -> None:
         super().__init__()
         if not 0 < expansion <= 1:
@@ -142,8 +144,11 @@ class Keel(Network):
             # Start with boxes six cells wide, and one cell in two hundred an object.
             start = [math.log(4)] * 4 + [-math.log(200)] * classes
             self.get_parameter("predict.bias").copy_(torch.tensor(start))
-        for span in self.spans():
-            span.keep(torch.arange(span.count(expansion)))
+        spans = self.spans()
+        early = SLIM_WIDTHS if slim else [span.width for span in spans[: len(SLIM_WIDTHS)]]
+        later = [span.count(expansion) for span in spans[len(early) :]]
+        for span, count in zip(spans, [*early, *later], strict=True):
+            span.keep(torch.arange(count))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.neck(self.backbone(images))
@@ -163,9 +168,6 @@ class Keel(Network):
         boxes, logits, _ = _read_cells(raw)
         return boxes[0].T, logits[0].sigmoid().T
 
-    def early_layers(self) -> nn.Module:
-        return nn.Sequential(*list(self.get_submodule("backbone.stages.0").children())[:3])
-
     def links(self) -> list[tuple[nn.BatchNorm2d, nn.Conv2d]]:
         first = self.get_submodule("backbone.stages.0")
         return [
@@ -181,7 +183,9 @@ class Keel(Network):
             for block in self._bottlenecks()
         )
         last = map(self.get_submodule, ("backbone.stages.2.4", "neck.lateral.2.narrow"))
-        return [*inner, span_of(*last)]
+        stem, norm, second, third = self.get_submodule("backbone.stages.0").children()
+        early = span_of(stem, norm, second.get_submodule("0")), span_of(third)
+        return [*early, *inner, span_of(*last)]
 
     def class_rows(self) -> dict[str, list[int]]:
         return {"predict": [-1] * 4 + list(range(self.predict.out_channels - 4))}

@@ -9,18 +9,17 @@ from torch.nn import functional
 from keelsight.nets.keel import Keel
 
 
-class WideStem(nn.Module):
+class WideStem(nn.Conv2d):
     """The points' filters start at zero, so the network starts as the one without them."""
 
     def __init__(self, stem: nn.Conv2d) -> None:
-        super().__init__()
+        super().__init__(stem.in_channels, stem.out_channels, 3, 2, 1, bias=False)
         self.weight = stem.weight
         self.point_weight = nn.Parameter(torch.zeros(stem.out_channels, 3, *stem.kernel_size))
-        self._stride, self._padding = stem.stride, stem.padding
 
     def forward(self, inputs: Tensor) -> Tensor:
         weight = torch.cat([self.weight, self.point_weight], 1)
-        return functional.conv2d(inputs, weight, None, self._stride, self._padding)
+        return functional.conv2d(inputs, weight, None, self.stride, self.padding)
 
 
 class KeelWithPoints(Keel):
@@ -31,7 +30,3 @@ class KeelWithPoints(Keel):
 
     def forward(self, images: Tensor, points: Tensor) -> list[Tensor]:  # type: ignore[override]
         return super().forward(torch.cat([images, points], 1))
-
-    def early_layers(self) -> nn.Module:
-        """All but the stem, which has the points to learn."""
-        return nn.Sequential(*list(super().early_layers().children())[1:])

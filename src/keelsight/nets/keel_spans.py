@@ -9,15 +9,19 @@ LANES = 16  # the engines' INT8 kernels work on this many channels at once
 
 
 class Span(NamedTuple):
-    """``makers`` give the channels. ``reader`` is a 1x1 convolution, and ``norm`` follows it."""
+    """``makers`` give the channels. ``reader`` is a dense convolution, and ``norm`` follows it."""
 
     makers: list[nn.Conv2d | nn.BatchNorm2d]
     reader: nn.Conv2d
     norm: nn.BatchNorm2d
 
+    @property
+    def width(self) -> int:
+        return self.reader.in_channels
+
     def count(self, share: float) -> int:
         """That share of its channels, in whole lanes."""
-        return max(round(self.reader.in_channels * share / LANES), 1) * LANES
+        return max(round(self.width * share / LANES), 1) * LANES
 
     def keep(self, channels: Tensor) -> None:
         """Remove all the other channels."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from keelsight.core.errors import UsageError
+from keelsight.core.suppression import Suppression
 
 if TYPE_CHECKING:
     from keelsight.nets.network import Network
@@ -22,6 +23,7 @@ class Entry:
     that it takes nine ``anchors``, and ``anchor_grid`` that they are three scales by three ratios.
     ``with_points`` is the builder for a sonar's point map. ``recorded`` options are written into
     each run, so their defaults can change; stored weights depend on the others staying as they are.
+    ``suppression`` is the rule whose constants are fitted, unless a recipe names another kind.
     """
 
     summary: str
@@ -34,6 +36,7 @@ class Entry:
     anchor_grid: bool = False
     with_points: str | None = None
     recorded: Mapping[str, Any] = field(default_factory=dict)
+    suppression: Suppression = field(default_factory=Suppression)
 
     def build(self, classes: int, channels: int, pretrained: bool, **options: Any) -> Network:
         wants_points = options.pop("points", False)
@@ -55,6 +58,12 @@ def _imported(builder: str) -> Any:
     return getattr(importlib.import_module(f"keelsight.nets.{module}"), name)
 
 
+# Several of keel's cells learn each box, so their mean is better than the best of them.
+_VOTING = Suppression("soft", vote=True)
+_KEEL = {
+    "backbone_rate": 0.4,
+    "augmentation": {"mosaic": 0.8, "zoom": 1.8, "stretch": 1.4, "light": 0.6, "turn": None},
+}
 _YOLO = {"size": 416, "rate": 2e-3, "suppression": "hard"}
 _YOLO_BASE = {**_YOLO, "balance": 0, "augmentation": {"mosaic": 0}}
 # Muon would spend most of a step on layers 4096 wide. VGG16 has no norms, and bears a lower rate.
@@ -68,17 +77,20 @@ NETWORKS = {
     "keel-n": Entry(
         "the default: anchor-free, shaped for INT8 on a small CPU",
         "keel.Keel",
-        recipe={"start": "ships"},
+        recipe={**_KEEL, "start": "ships"},
         stride=8,
         with_points="keel_points.KeelWithPoints",
-        recorded={"expansion": 0.5},
+        recorded={"expansion": 0.5, "slim": True},
+        suppression=_VOTING,
     ),
     "keel-s": Entry(
         "keel-n made deeper and wider, for those who can spare the time",
         "keel.Keel",
         {"widths": (64, 128, 192), "head": 96, "lean": False},
+        recipe=_KEEL,
         stride=8,
         with_points="keel_points.KeelWithPoints",
+        suppression=_VOTING,
     ),
     "yolov3": Entry(
         "Darknet-53 and three anchor heads, as published",

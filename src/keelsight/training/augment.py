@@ -25,13 +25,14 @@ class Placement(NamedTuple):
     """Where a picture went: its point ``p`` lies at ``p * gain + shift``, if that is in ``pane``.
 
     ``p`` runs from 0 to 1 across the picture; the rest is in pixels of the window. ``hidden`` is
-    the black patch, as a box within the pane.
+    the black patch, as a box within the pane. A ``transposed`` picture had its axes swapped first.
     """
 
     pane: tuple[int, int, int, int]
     gain: np.ndarray
     shift: np.ndarray
     hidden: tuple[int, ...] = NO_PATCH
+    transposed: bool = False
 
 
 def compose(
@@ -48,17 +49,27 @@ def compose(
         panes = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
     canvas = np.empty((height, width, 3), np.uint8)
     parts, placements = [], []
-    for (picture, scale), pane in zip(pictures, panes, strict=True):
+    for (upright, scale), pane in zip(pictures, panes, strict=True):
         left, top, right, bottom = pane
         room = (right - left, bottom - top)
+        turns = rng.integers(4) if settings.turn and rng.random() < settings.turn else 0
+        picture = _transposed(upright) if turns % 2 else upright
         gain, shift = _pose(picture, scale, room, settings, rng)
+        # A quarter turn is a transposition and a flip; a half turn is two flips.
+        flipped = np.array([turns in (1, 2), turns in (2, 3)])
+        gain, shift = np.where(flipped, -gain, gain), np.where(flipped, room - shift, shift)
         part, hidden = _render(picture, gain, shift, room, settings, rng)
         canvas[top:bottom, left:right] = part.pixels
         parts.append((part.boxes + np.array([left, top] * 2, np.float32), *part[2:]))
         extent = gain * picture.pixels.shape[1::-1]
-        placements.append(Placement(pane, extent, shift + pane[:2], hidden))
+        placements.append(Placement(pane, extent, shift + pane[:2], hidden, bool(turns % 2)))
     columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     return Labelled(canvas, *columns), placements
+
+
+def _transposed(picture: Labelled) -> Labelled:
+    pixels, boxes = cv2.transpose(picture.pixels), picture.boxes[:, [1, 0, 3, 2]]
+    return picture._replace(pixels=pixels, boxes=boxes)
 
 
 def _pose(

@@ -16,11 +16,13 @@ from keelsight.media.sonar import picture_kind
 from keelsight.nets.table import entry
 from keelsight.runtime.fitting import fitted_size
 from keelsight.training.recipe import Augmentation, Recipe
+from keelsight.training.upright import seen_from_above
 
 SMALL_OBJECT = 28  # the side, in input pixels, that three objects in four should reach
 TINY_OBJECT = 12  # if one in four falls under this side, the picture is searched in tiles
-SIZES = (320, 1280)
-MIN_WINDOW = 256
+SIZES = (320, 1536)
+MOST_ENLARGED = 1.4
+MIN_SIZE, MIN_WINDOW = 256, 192
 WHOLE_CELLS = 32  # the coarsest stride of any network
 EPOCHS = 60
 STEPS = (1000, 12000)
@@ -73,6 +75,11 @@ class Plan:
             yield (
                 f"the objects are too small at {self.size} px, so this model will search large "
                 "pictures in tiles, which takes longer; --no-tiles turns that off"
+            )
+        if self.augmentation.turn and (self.recipe.augmentation or Augmentation()).turn is None:
+            yield (
+                "the pictures seem taken from above, so training turns them every way; "
+                "`augmentation: {turn: 0}` in a recipe stops that"
             )
         if self.recipe.points != "none" and self.input_kind == "camera":
             yield "these pictures show no sonar geometry, so their points take them as polar frames"
@@ -127,6 +134,10 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     augmentation = recipe.augmentation or Augmentation()
     if augmentation.speckle is None:
         augmentation = replace(augmentation, speckle=0 if kind == "camera" else 0.2)
+    if augmentation.turn is None:
+        overhead = kind == "camera" and recipe.points == "none"
+        overhead = overhead and seen_from_above(spread(samples, 200))
+        augmentation = replace(augmentation, turn=float(overhead))
     if grey or kind != "camera":
         augmentation = replace(augmentation, colour=0)
     channels = 1 if grey else 3
@@ -159,6 +170,8 @@ def _check_parts(recipe: Recipe) -> None:
             raise UsageError(f"points: {name} needs map or mask; without them it is yolov3")
     elif network.with_points is None:
         raise UsageError(f"points: {name} cannot take them; keel-n and yolov3f can")
+    elif recipe.augmentation and recipe.augmentation.turn:
+        raise UsageError("turn: a point map has a direction, so it cannot be turned")
     elif recipe.tiled:
         raise UsageError("tiled: a network that reads a point map cannot search in tiles")
 
@@ -189,11 +202,13 @@ def _anchor_grid(sides: np.ndarray) -> list[list[float]]:
 
 
 def _size_for(samples: Sequence[Sample]) -> float:
-    """Large enough for the small objects, but enlarging a picture adds no detail."""
+    """Large enough for the small objects. Enlarging adds no detail, but gives each more cells."""
     sizes = np.array([(sample.width, sample.height) for sample in samples])
     shares = np.sqrt(input_sides(samples, 1).prod(1))
     wanted = np.clip(SMALL_OBJECT / max(np.percentile(shares, 25), 1e-6), *SIZES)
-    return min(wanted, max(np.median(sizes.max(1)), MIN_WINDOW))
+    own = np.median(sizes.max(1))
+    enlarged = MOST_ENLARGED if np.percentile(shares, 25) * own < SMALL_OBJECT else 1
+    return min(wanted, max(enlarged * own, MIN_SIZE))
 
 
 def _seen_size(sample: Sample, size: int, recipe: Recipe, tiled: bool) -> np.ndarray:

@@ -5,9 +5,11 @@ Channels go one at a time, and the layer that read them is refitted to the rest 
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from keelsight.nets.keel import Keel
 from keelsight.nets.keel_spans import Span
@@ -22,8 +24,9 @@ def prune(network: Keel, counts: Sequence[int], batches: Iterable[Sequence[Tenso
     spans = network.spans()
     seen: dict[nn.Module, list[Tensor]] = {span.reader: [] for span in spans}
 
-    def watch(reader: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        cells = inputs[0].movedim(1, -1).flatten(0, 2)
+    def watch(reader: Any, inputs: tuple[Tensor, ...]) -> None:
+        patches = functional.unfold(inputs[0], reader.kernel_size, 1, reader.padding, reader.stride)
+        cells = patches.mT.flatten(0, 1)
         seen[reader].append(cells[torch.randperm(len(cells))[:CELLS]])
 
     hooks = [span.reader.register_forward_pre_hook(watch) for span in spans]
@@ -32,23 +35,28 @@ def prune(network: Keel, counts: Sequence[int], batches: Iterable[Sequence[Tenso
     for hook in hooks:
         hook.remove()
     for span, count in zip(spans, counts, strict=True):
-        _thin(span, count, torch.cat(seen[span.reader]).double())
+        if count < span.width:
+            _thin(span, count, torch.cat(seen[span.reader]).double())
 
 
 def _thin(span: Span, count: int, cells: Tensor) -> None:
     moments, before = cells.T.cov(), span.reader.weight.flatten(1).double()
     damping = DAMPING * moments.diagonal().mean().clamp(min=1e-12)
     inverse = torch.linalg.inv(moments + damping * torch.eye(len(moments)))
-    norm, weight, alive = span.norm, before.clone(), torch.ones(len(moments), dtype=torch.bool)
+    norm, weight, alive = span.norm, before.clone(), torch.ones(span.width, dtype=torch.bool)
     assert norm.running_mean is not None and norm.running_var is not None
     worth = (norm.weight.square() / (norm.running_var + norm.eps)).double()
-    for _ in range(len(moments) - count):
-        costs = worth @ weight.square() / inverse.diagonal()
-        lost = costs.where(alive, torch.inf).argmin()
-        stand_ins = inverse[lost] / inverse[lost, lost]
-        weight.addr_(weight[:, lost].clone(), stand_ins, alpha=-1)
-        inverse.addr_(inverse[:, lost].clone(), stand_ins, alpha=-1)
-        alive[lost] = False
+    taps = torch.arange(len(moments)).view(span.width, -1)  # each channel's columns of the filters
+    for _ in range(span.width - count):
+        columns = taps[alive]
+        blocks = torch.linalg.inv(inverse[columns[:, :, None], columns[:, None]])
+        reads = weight[:, columns]
+        cheapest = torch.einsum("o,oci,cij,ocj->c", worth, reads, blocks, reads).argmin()
+        lost = columns[cheapest]
+        stand_ins = blocks[cheapest] @ inverse[lost]
+        weight.addmm_(weight[:, lost], stand_ins, alpha=-1)
+        inverse.addmm_(inverse[:, lost], stand_ins, alpha=-1)
+        alive[lost[0] // len(lost)] = False
     norm.running_mean += (weight - before) @ cells.mean(0)
-    span.reader.weight.copy_(weight[..., None, None])
+    span.reader.weight.copy_(weight.view(span.reader.weight.shape))
     span.keep(alive.nonzero()[:, 0])

@@ -14,6 +14,7 @@ from keelsight.datasets.dataset import Dataset, Sample
 from keelsight.datasets.fingerprints import fingerprint
 from keelsight.jobs.evaluate import evaluate_detector
 from keelsight.media.frame import ArrayFrame, Frame
+from keelsight.nets.table import entry
 from keelsight.report.page import write_report
 from keelsight.runtime.detector import SCORING_CONF, Detector, load, one_core_detector
 from keelsight.runtime.engines import choose_engine
@@ -55,10 +56,11 @@ def publish(
 ) -> None:
     """Write the float file, the file to deploy and the report.
 
-    The constants of ``suppression`` are fitted to the float model; without one, the defaults stand.
+    The constants of ``suppression`` are fitted to the float model; without one, the network's own.
     """
     train, val = dataset.splits["train"], dataset.splits["val"]
-    info = replace(trained.info, tuned_on=tuple(map(fingerprint, val)))
+    rule = entry(trained.info.network).suppression
+    info = replace(trained.info, suppression=rule, tuned_on=tuple(map(fingerprint, val)))
     views = _calibration_views(spread(train, CALIBRATION_PICTURES if int8 else 2), info)
     inputs = [network_inputs(view, info) for view in views]
     model = to_onnx(trained.network, inputs[0], info)
@@ -76,7 +78,7 @@ def publish(
     engine = choose_engine()(ModelFile(folder.float_model, info, model.SerializeToString()))
     check_agreement(engine, torch_engine(trained.network), [inputs[-1], *shapes])
 
-    chosen = exact = _tune(model, info, val, recall, folder.float_model, suppression)
+    chosen = exact = _tune(model, info, val, recall, folder.float_model, suppression or rule.kind)
     if int8:
         info = replace(info, precision="int8", suppression=exact.info.suppression)
         prepared = to_onnx(prepared_for_int8(trained.network, inputs), inputs[0], info)
@@ -132,7 +134,8 @@ def _tune(
     detector = one_core_detector(ModelFile(path, info, model.SerializeToString()))
     if suppression:
         candidates = find_candidates(detector, val)
-        info = replace(info, suppression=fit_suppression(suppression, val, candidates))
+        rule = fit_suppression(suppression, val, candidates, info.suppression.vote)
+        info = replace(info, suppression=rule)
         log.info("fitted on the validation pictures: %s", describe(info.suppression))
         found = [picture.suppressed(info.suppression) for picture in candidates]
     else:

@@ -25,8 +25,8 @@ _STRICT = ConfigDict(extra="forbid")
 
 @dataclass(frozen=True, config=_STRICT)
 class Augmentation:
-    """``mosaic``, ``mirror`` and ``occlusion`` are chances; ``zoom`` and ``stretch`` are greatest
-    factors; the rest are strengths. Unless it is given, only sonar pictures get ``speckle``."""
+    """``mosaic``, ``mirror``, ``turn`` and ``occlusion`` are chances; ``zoom`` and ``stretch`` are
+    greatest factors; the rest are strengths. None leaves it to the pictures."""
 
     mosaic: Share = 0.5
     zoom: Positive = 1.6
@@ -36,6 +36,7 @@ class Augmentation:
     colour: Share = 0.5
     speckle: Amount | None = None
     occlusion: Share = 0.0
+    turn: Share | None = 0.0
 
 
 @dataclass(frozen=True, config=_STRICT)

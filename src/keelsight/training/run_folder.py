@@ -6,8 +6,9 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic.dataclasses import dataclass
@@ -19,10 +20,11 @@ from keelsight.datasets.dataset import Dataset
 from keelsight.datasets.fingerprints import fingerprint
 from keelsight.training.loop import Progress
 from keelsight.training.plan import Plan
-from keelsight.training.recipe import Recipe
+from keelsight.training.recipe import Augmentation, Recipe, make_recipe
 from keelsight.training.tensor_files import read_tensors, write_tensors
 
-FORMAT_VERSION = 2  # format 1 lacks `window`, `int8` and `expansion`, whose defaults suit it
+# What an older format lacks, such as `window`, `expansion` or `turn`, has a default to suit it.
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class RunFolder:
             stored = self.read()
             if difference := _difference(stored, asked):
                 raise UsageError(f"{self.path}: holds a run {difference}; choose another folder")
-            asked = replace(asked, plan=stored.plan)
+            asked = replace(asked, plan=stored.plan, format=stored.format)
         with replacing(self._run) as partial:
             partial.write_text(json.dumps(asdict(asked), indent=2), "utf-8")
         return asked.plan
@@ -99,8 +101,20 @@ def digest(dataset: Dataset) -> str:
 
 
 def _difference(stored: Run, asked: Run) -> str:
-    for setting in fields(Recipe):
-        old, new = (getattr(run.plan.recipe, setting.name) for run in (stored, asked))
-        if old != new:
-            return f"with {setting.name} {'unset' if old is None else old}"
+    was, now = _settings(stored.plan.recipe), _settings(asked.plan.recipe)
+    unsaid = {}
+    if stored.format < 3 and now["network"] in ("keel-n", "keel-s"):
+        # What a command left unsaid then took Recipe's default, and now takes keel's own.
+        own = _settings(make_recipe(None, network=now["network"]))
+        plain = _settings(Recipe(now["network"], start=own["start"]))
+        unsaid = {name: (plain[name], own[name]) for name in own}
+    for name, old in was.items():
+        if old != now[name] and (old, now[name]) != unsaid.get(name):
+            return f"with {name} {'unset' if old is None else old}"
     return "on other pictures or labels" if stored.digest != asked.digest else ""
+
+
+def _settings(recipe: Recipe) -> dict[str, Any]:
+    settings = asdict(replace(recipe, augmentation=recipe.augmentation or Augmentation()))
+    augmentation = settings.pop("augmentation")
+    return settings | augmentation

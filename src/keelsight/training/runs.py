@@ -102,13 +102,13 @@ def export(
     data: Location | None = None,
     size: int | None = None,
     recall: float | None = None,
-    int8: bool = True,
+    int8: bool | None = None,
     suppression: SuppressionName | None = None,
 ) -> Path:
     """Write a finished run's model files and report again, and return the file to deploy.
 
     ``data`` is needed only if the data set has moved. ``recall`` asks for thresholds that reach it.
-    ``suppression`` replaces the recipe's.
+    ``int8`` and ``suppression`` replace the recipe's.
     """
     folder = RunFolder(Path(run))
     stored = folder.read()
@@ -117,6 +117,7 @@ def export(
     if suppression not in (None, *get_args(SuppressionName)):
         raise UsageError(f"suppression is hard, soft or adaptive, not {suppression}")
     suppression = suppression or stored.plan.recipe.suppression
+    int8 = stored.plan.recipe.int8 if int8 is None else int8
     if not folder.weights.exists():
         raise InputError(f"{run}: its training has not finished; repeat its `train` command")
     if data is None and not Path(stored.data).exists():

@@ -62,7 +62,10 @@ def find_candidates(detector: Detector, samples: Sequence[Sample]) -> list[Candi
 
 
 def fit_suppression(
-    name: SuppressionName, samples: Sequence[Sample], candidates: Sequence[Candidates]
+    name: SuppressionName,
+    samples: Sequence[Sample],
+    candidates: Sequence[Candidates],
+    vote: bool = False,
 ) -> Suppression:
     """The constants with the best sum of AP and F1. An adaptive slope stays 0 unless one helps.
 
@@ -79,13 +82,13 @@ def fit_suppression(
         return scores.ap + 2 * hits / max(counts["boxes"] + hits + counts["false_alarms"], 1)
 
     if name == "hard":
-        return max((Suppression(iou=iou) for iou in IOUS), key=merit)
-    fixed = max((Suppression("soft", sigma=sigma) for sigma in SIGMAS), key=merit)
+        return max((Suppression(iou=iou, vote=vote) for iou in IOUS), key=merit)
+    fixed = max((Suppression("soft", sigma=sigma, vote=vote) for sigma in SIGMAS), key=merit)
     if name == "soft":
         return fixed
     slope = fixed.sigma / _usual_count(candidates, fixed.count_floor)
     sloped = (
-        Suppression("soft", sigma=share * fixed.sigma, omega=growth * slope)
+        Suppression("soft", sigma=share * fixed.sigma, omega=growth * slope, vote=vote)
         for share in START_SHARES
         for growth in GROWTHS
     )
@@ -93,10 +96,11 @@ def fit_suppression(
 
 
 def describe(suppression: Suppression) -> str:
+    vote = ", with box voting" if suppression.vote else ""
     if suppression.kind == "hard":
-        return f"hard suppression at IoU {suppression.iou:g}"
+        return f"hard suppression at IoU {suppression.iou:g}{vote}"
     slope = f" + {suppression.omega:.2g} N" if suppression.omega else ""
-    return f"Soft-NMS with sigma {suppression.sigma:g}{slope}"
+    return f"Soft-NMS with sigma {suppression.sigma:g}{slope}{vote}"
 
 
 def _usual_count(candidates: Sequence[Candidates], floor: float) -> float:

@@ -62,6 +62,7 @@ def _paste(features: Tensor, placement: Placement, window: Tensor) -> None:
     cells = np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), -1)
     places = ((cells + 0.5) * STRIDE - placement.shift) / placement.gain
     grid = torch.from_numpy(2 * places - 1).float()
+    grid = grid.flip(-1) if placement.transposed else grid
     sampled = functional.grid_sample(
         features.float().permute(2, 0, 1)[None], grid[None], "bilinear", "border", False
     )

@@ -23,6 +23,7 @@ from keelsight.training.pruning import prune
 from keelsight.training.tensor_files import read_tensors, write_tensors
 
 PRUNING_WINDOWS = 128
+_UNPRUNED: dict[str, Any] = {"expansion": 1, "slim": False}
 
 
 @dataclass(frozen=True)
@@ -81,18 +82,24 @@ def bare_network(plan: Plan, pretrained: bool = False, **options: Any) -> Networ
 
 def starting_network(plan: Plan, source: Trained | None, batches: Batches) -> Network:
     """The network before its first step. A keel that is thinner than its start is pruned to fit."""
-    network = wanted = bare_network(plan, plan.start == "imagenet")
-    expansion = source.options.get("expansion", 1) if source else 1
-    if plan.start != "nothing" and plan.options.get("expansion", 1) < expansion:
-        network = bare_network(plan, plan.start == "imagenet", expansion=expansion)
+    had = _UNPRUNED | (source.options if source else {})
+    wanted = _UNPRUNED | plan.options
+    narrower = wanted["expansion"] < had["expansion"] or wanted["slim"] > had["slim"]
+    # Whatever is to stay as wide as asked is checked against the start as it is carried over.
+    widest = {
+        "expansion": max(wanted["expansion"], had["expansion"]),
+        "slim": wanted["slim"] and had["slim"],
+    }
+    prunes = narrower and plan.start != "nothing"
+    network = bare_network(plan, plan.start == "imagenet", **(widest if prunes else {}))
     if source:
         name = plan.recipe.network
         if type(source.network) is not type(network) and source.info.network != name:
             raise UsageError(f"{plan.start}: holds {source.info.network}, not {name}")
         _carry_over(source, network, plan.classes)
-    if network is not wanted and isinstance(network, Keel) and isinstance(wanted, Keel):
+    if prunes and isinstance(network, Keel) and isinstance(thin := bare_network(plan), Keel):
         steps = range(math.ceil(PRUNING_WINDOWS / plan.recipe.batch))
-        counts = [span.reader.in_channels for span in wanted.spans()]
+        counts = [span.width for span in thin.spans()]
         prune(network, counts, (batches.make(step).inputs(torch.device("cpu")) for step in steps))
     return network
 
