@@ -75,18 +75,21 @@ def spread(seconds: list[float]) -> str:
     return f"median {median:.1f} ms, 99th percentile {high:.1f} ms, worst {worst:.1f} ms"
 
 
-def time_requests(options: list[object], pictures: list[np.ndarray], seconds: float) -> None:
-    head = b'--cut\r\nContent-Disposition: form-data; name="image"; filename="a.jpg"\r\n\r\n'
-    jpegs = [simplejpeg.encode_jpeg(pixels, 90, colorsubsampling="420") for pixels in pictures]
-    bodies = [head + jpeg + b"\r\n--cut--\r\n" for jpeg in jpegs]
+def post(line: HTTPConnection, picture: bytes) -> list[dict]:
+    head = b'--cut\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n'
     headers = {"Content-Type": "multipart/form-data; boundary=cut"}
+    line.request("POST", "/v1/detect", head + picture + b"\r\n--cut--\r\n", headers)
+    return json.load(line.getresponse())["detections"]
+
+
+def time_requests(options: list[object], pictures: list[np.ndarray], seconds: float) -> None:
+    jpegs = [simplejpeg.encode_jpeg(pixels, 90, colorsubsampling="420") for pixels in pictures]
 
     def client(end: float) -> list[float]:
         waits = []
         with closing(HTTPConnection("127.0.0.1", port)) as line:
             while (began := time.monotonic()) < end:
-                line.request("POST", "/v1/detect", bodies[len(waits) % len(bodies)], headers)
-                assert "detections" in json.load(line.getresponse())
+                post(line, jpegs[len(waits) % len(jpegs)])
                 waits.append(time.monotonic() - began)
         return waits
 

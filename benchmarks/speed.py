@@ -20,6 +20,8 @@ import venv
 from contextlib import ExitStack
 from pathlib import Path
 
+from speed_worker import pictures
+
 PEER = ["ultralytics==8.4.190", "openvino", "nncf"]
 NETWORKS = ["yolo26n", "yolo26n-nms-free", "yolo11n"]
 WORKER = str(Path(__file__).with_name("speed_worker.py"))
@@ -42,7 +44,7 @@ def parse_arguments():
     )
     add = parser.add_argument
     add("data", type=Path, nargs="?", default=Path("../shared/data"))
-    add("--folder", type=Path, help="a folder of JPEGs (default: DATA/harbour/JPEGImages)")
+    add("--folder", type=Path, help="a folder of pictures (default: DATA/harbour/JPEGImages)")
     add("--video", type=Path, help="default: DATA/video/marina.mp4")
     add("--model", default="ships")
     add("--size", type=int, default=640, help="our input size; 0 keeps the model's own")
@@ -56,8 +58,8 @@ def parse_arguments():
     arguments = parser.parse_args()
     arguments.folder = arguments.folder or arguments.data / "harbour" / "JPEGImages"
     arguments.video = arguments.video or arguments.data / "video" / "marina.mp4"
-    if not any(arguments.folder.glob("*.jpg")):
-        parser.error(f"{arguments.folder}: no .jpg files")
+    if not arguments.folder.is_dir() or not pictures(arguments.folder):
+        parser.error(f"{arguments.folder}: no .jpg or .png files")
     return arguments
 
 
@@ -113,7 +115,7 @@ def time_rates(commands, arguments, figures):
 
 def time_first_results(commands, arguments, figures):
     """Ours is the real command, both with and without a compiled model from an earlier run."""
-    picture = min(arguments.folder.glob("*.jpg"))
+    picture = pictures(arguments.folder)[0]
     size = ["--size", str(arguments.size)] if arguments.size else []
     ours = [Path(sys.executable).with_name("keelsight"), "detect", picture, "--json", *size]
     ours += ["--model", arguments.model]

@@ -67,7 +67,7 @@ def serve_rates(side, folder, video):
 
 
 def pictures(folder):
-    return sorted(Path(folder).glob("*.jpg"))
+    return sorted(path for path in Path(folder).iterdir() if path.suffix in (".jpg", ".png"))
 
 
 def export_peer(network, size, folder, classes, cache):

@@ -17,7 +17,7 @@ def plan_for(root, **settings):
 
 def test_large_objects_get_a_small_input_and_whole_pictures(tmp_path):
     plan, _ = plan_for(blob_set(tmp_path, 3, 1, size=(1280, 1280), sides=(500, 600)))
-    assert plan.size == 320
+    assert plan.size == 416
     assert min(plan.window) >= 192
 
 

@@ -1,4 +1,4 @@
-"""The wide stretches of keel's backbone, whose channels only one layer reads."""
+"""The stretches of keel's backbone, whose channels only one layer reads."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

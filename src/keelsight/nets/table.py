@@ -62,7 +62,14 @@ def _imported(builder: str) -> Any:
 _VOTING = Suppression("soft", vote=True)
 _KEEL = {
     "backbone_rate": 0.4,
-    "augmentation": {"mosaic": 0.8, "zoom": 1.8, "stretch": 1.4, "light": 0.6, "turn": None},
+    "augmentation": {
+        "mosaic": 0.8,
+        "zoom": 1.8,
+        "stretch": 1.4,
+        "light": 0.6,
+        "speckle": 0,
+        "turn": None,
+    },
 }
 _YOLO = {"size": 416, "rate": 2e-3, "suppression": "hard"}
 _YOLO_BASE = {**_YOLO, "balance": 0, "augmentation": {"mosaic": 0}}

@@ -20,7 +20,7 @@ from keelsight.training.upright import seen_from_above
 
 SMALL_OBJECT = 28  # the side, in input pixels, that three objects in four should reach
 TINY_OBJECT = 12  # if one in four falls under this side, the picture is searched in tiles
-SIZES = (320, 1536)
+SIZES = (416, 1536)
 MOST_ENLARGED = 1.4
 MIN_SIZE, MIN_WINDOW = 256, 192
 WHOLE_CELLS = 32  # the coarsest stride of any network

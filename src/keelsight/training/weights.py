@@ -23,7 +23,6 @@ from keelsight.training.pruning import prune
 from keelsight.training.tensor_files import read_tensors, write_tensors
 
 PRUNING_WINDOWS = 128
-_UNPRUNED: dict[str, Any] = {"expansion": 1, "slim": False}
 
 
 @dataclass(frozen=True)
@@ -82,22 +81,16 @@ def bare_network(plan: Plan, pretrained: bool = False, **options: Any) -> Networ
 
 def starting_network(plan: Plan, source: Trained | None, batches: Batches) -> Network:
     """The network before its first step. A keel that is thinner than its start is pruned to fit."""
-    had = _UNPRUNED | (source.options if source else {})
-    wanted = _UNPRUNED | plan.options
-    narrower = wanted["expansion"] < had["expansion"] or wanted["slim"] > had["slim"]
-    # Whatever is to stay as wide as asked is checked against the start as it is carried over.
-    widest = {
-        "expansion": max(wanted["expansion"], had["expansion"]),
-        "slim": wanted["slim"] and had["slim"],
-    }
-    prunes = narrower and plan.start != "nothing"
-    network = bare_network(plan, plan.start == "imagenet", **(widest if prunes else {}))
+    wider = (
+        {} if plan.start == "nothing" else _wider(source.options if source else {}, plan.options)
+    )
+    network = bare_network(plan, plan.start == "imagenet", **wider)
     if source:
         name = plan.recipe.network
         if type(source.network) is not type(network) and source.info.network != name:
             raise UsageError(f"{plan.start}: holds {source.info.network}, not {name}")
         _carry_over(source, network, plan.classes)
-    if prunes and isinstance(network, Keel) and isinstance(thin := bare_network(plan), Keel):
+    if wider and isinstance(network, Keel) and isinstance(thin := bare_network(plan), Keel):
         steps = range(math.ceil(PRUNING_WINDOWS / plan.recipe.batch))
         counts = [span.width for span in thin.spans()]
         prune(network, counts, (batches.make(step).inputs(torch.device("cpu")) for step in steps))
@@ -114,6 +107,16 @@ def find_weights(start: str, *other_names: str) -> Path:
             return path
     names = ", ".join([*bundled, *other_names])
     raise InputError(f"{start}: no such weights; give a finished run's folder, or one of {names}")
+
+
+def _wider(start: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
+    """The options in which a keel's start has more channels than are wanted."""
+    wider = {}
+    if wanted.get("expansion", 1) < start.get("expansion", 1):
+        wider["expansion"] = start.get("expansion", 1)
+    if wanted.get("slim") and not start.get("slim"):
+        wider["slim"] = False
+    return wider
 
 
 @torch.no_grad()
