@@ -1,6 +1,4 @@
 # keelsight train ../shared/data/aircraft --out runs/aircraft --recipe recipes/aircraft.yaml
-start: runs/ships-wide # from ships-wide.yaml
-options: {expansion: 1}
-epochs: 25
+epochs: 22
 data: 236 aerial pictures of parked aircraft from GDIT Aerial Airport, as exported by Roboflow
 terms: The data is in the public domain. It starts from ships, whose terms also apply.

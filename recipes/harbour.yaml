@@ -1,7 +1,5 @@
 # keelsight train ../shared/data/harbour --out runs/harbour --recipe recipes/harbour.yaml
-start: runs/ships-wide # from ships-wide.yaml
-options: {expansion: 1}
-epochs: 12
+epochs: 11
 data: >-
   331 shore webcam pictures from Shore Livecams (Ahlers, Bhattacharya, Nowak and Zölzer, SITIS 2023;
   HSU-ANT/shore_livecams)

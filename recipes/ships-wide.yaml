@@ -1,12 +1,13 @@
 # The first step towards `ships`.
 # keelsight train ../shared/data/ships --out runs/ships-wide --recipe recipes/ships-wide.yaml
 network: keel-n
-options: {expansion: 1}
+options: {expansion: 1, slim: false}
 start: imagenet
 epochs: 90
 rate: 0.006
 backbone_rate: 0.1
 teacher: 8
+augmentation: {mosaic: 0.5, zoom: 1.6, stretch: 1.2, light: 0.35}
 data: >-
   925 photographs of boats from Kaggle's "Boat types recognition", labelled by Mihály Kocsis
   (kocsismhly/MCoE-boat-detection)

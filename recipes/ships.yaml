@@ -1,11 +1,13 @@
-# The second step, after ships-wide.yaml: prune that network, and train it on with empty water.
-# python recipes/add_empty_water.py ../shared/data runs/data/ships
+# The last step, after ships-half.yaml: narrow the first layers, and let the rest settle to them.
 # keelsight train runs/data/ships --out runs/ships --recipe recipes/ships.yaml
+# keelsight export runs/ships --size 384
 network: keel-n
-start: runs/ships-wide
-epochs: 50
+start: runs/ships-half
+epochs: 12
+rate: 0.002
 backbone_rate: 0.15
 teacher: 8
+augmentation: {mosaic: 0.5, zoom: 1.6, stretch: 1.2, light: 0.35}
 data: >-
   925 photographs of boats from Kaggle's "Boat types recognition", labelled by Mihály Kocsis
   (kocsismhly/MCoE-boat-detection), and 90 crops of water and shore from Shore Livecams (Ahlers,
