@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -54,13 +56,24 @@ def test_matches_the_plain_loop(rule, thresholds):
 def test_voting_moves_each_survivor_to_the_mean_of_its_candidates(kind, threshold):
     found, thresholds = crowd(0), np.full(3, threshold, np.float32)
     plain, voted = (Suppression(kind, vote=vote).apply(found, thresholds) for vote in (False, True))
-    assert voted.scores.tolist() == plain.scores.tolist()
-    assert np.abs(voted.boxes - plain.boxes).max() > 0.5
-    for box, class_id, got in zip(plain.boxes, plain.class_ids, voted.boxes, strict=True):
+    wanted = []
+    for box, class_id in zip(plain.boxes, plain.class_ids, strict=True):
         overlap = iou(box[None], found.boxes)[0] * (found.class_ids == class_id)
         heard = (overlap > 0.5) & (found.scores >= found.scores[overlap.argmax()] / 2)
         weights = heard * found.scores * np.exp(-((1 - overlap) ** 2) / 0.05)
-        assert got == pytest.approx(np.average(found.boxes, 0, weights), abs=0.01)
+        wanted.append(np.average(found.boxes, 0, weights))
+    moved = replace(plain, boxes=np.array(wanted, np.float32))
+    assert np.abs(moved.boxes - plain.boxes).max() > 0.5
+    distinct = Suppression(iou=0.7).apply(moved, thresholds)
+    assert voted.scores.tolist() == distinct.scores.tolist()
+    assert voted.boxes == pytest.approx(distinct.boxes, abs=0.01)
+
+
+def test_a_low_threshold_does_not_bring_back_the_voters_as_doubles():
+    boxes = np.array([[0, 0, 50, 50], [1, 1, 51, 52], [2, 0, 50, 48]], np.float32)
+    found = Detections(boxes, np.array([0.9, 0.8, 0.8], np.float32), np.zeros(3, int), ("a",))
+    assert len(Suppression("soft").apply(found, np.zeros(1))) == 3
+    assert len(Suppression("soft", vote=True).apply(found, np.zeros(1))) == 1
 
 
 @pytest.mark.parametrize("vote", [False, True])

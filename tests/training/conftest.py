@@ -13,5 +13,5 @@ def blobs(tmp_path_factory):
 def finished(blobs, tmp_path_factory):
     """A finished run, which tests copy before they change it."""
     run = tmp_path_factory.mktemp("finished") / "run"
-    keelsight.train(blobs, run, size=96, epochs=80)
+    keelsight.train(blobs, run, size=96, epochs=120)
     return run

@@ -19,7 +19,7 @@ def test_a_short_run_in_mixed_precision_gives_a_model_for_the_cpu(blobs, tmp_pat
         return forward(network, images)
 
     monkeypatch.setattr(Keel, "forward", watched)
-    detector = keelsight.load(keelsight.train(blobs, tmp_path / "run", size=96, epochs=80))
+    detector = keelsight.load(keelsight.train(blobs, tmp_path / "run", size=96, epochs=120))
     assert steps == {("cuda", True)}
     assert detector.info.card.scores["ap"] > 0.5
     found = detector(blob_picture([("green", (50, 20, 74, 44))], (96, 64)))

@@ -11,7 +11,7 @@ from keelsight.training.run_folder import RunFolder
 from tests.helpers import blob_picture
 from tests.training.sets import blob_set
 
-SAME = ("--size", 96, "--epochs", 80)
+SAME = ("--size", 96, "--epochs", 120)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ _NO_SCORE = 1e-6
 _VOTER_SHARE = 0.5  # of a box's own score; as it is relative, no threshold moves a box
 _VOTER_IOU = 0.5
 _VOTE_SPREAD = 0.05
+_SAME_BOX = 0.7  # IoU; voting draws the survivors of one object together
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Suppression:
     that reach ``count_floor``, whatever the thresholds are; ``omega=0`` gives a fixed sigma.
 
     With ``vote``, a survivor's edges are the mean of its candidates', weighted by score and by
-    overlap (Kim and Lee, ECCV 2020).
+    overlap (Kim and Lee, ECCV 2020). Of survivors that then coincide, the best stays.
     """
 
     kind: Literal["hard", "soft"] = "hard"
@@ -61,10 +62,7 @@ class Suppression:
         if self.kind == "soft" or self.vote:
             pairs = _pairs_in(found)
         if self.kind == "hard":
-            rectangles = box_ops.to_xywh(found.boxes).astype(np.float64)
-            class_ids, scores = found.class_ids.astype(np.int32), found.scores
-            rows = cv2.dnn.NMSBoxesBatched(rectangles, scores, class_ids, 0, self.iou)  # type: ignore[arg-type]
-            kept = np.asarray(rows, int)
+            scores, kept = found.scores, _best_rows(found, self.iou)
             kept = kept[scores[kept] >= floors[kept]]
         else:
             counted = candidates.class_ids[candidates.scores >= self.count_floor]
@@ -74,12 +72,22 @@ class Suppression:
             kept = np.flatnonzero(scores >= floors)
             kept = kept[np.argsort(-scores[kept], kind="stable")]
         survivors = replace(found, scores=scores.astype(np.float32))[kept]
-        return replace(survivors, boxes=_vote(found, pairs, kept)) if self.vote else survivors
+        if not self.vote:
+            return survivors
+        survivors = replace(survivors, boxes=_vote(found, pairs, kept))
+        return survivors[_best_rows(survivors, _SAME_BOX)] if len(kept) > 1 else survivors
 
     @property
     def _heard(self) -> float:
         """The share of its threshold from which a candidate matters."""
         return _VOTER_SHARE if self.vote else 1
+
+
+def _best_rows(found: Detections, iou: float) -> np.ndarray:
+    """Hard suppression: the rows that stay, best first."""
+    rectangles = box_ops.to_xywh(found.boxes).astype(np.float64)
+    class_ids = found.class_ids.astype(np.int32)
+    return np.asarray(cv2.dnn.NMSBoxesBatched(rectangles, found.scores, class_ids, 0, iou), int)  # type: ignore[arg-type]
 
 
 class _Pairs(NamedTuple):
