@@ -57,13 +57,14 @@ class Suppression:
         """The survivors that reach their class's threshold, best first."""
         found = candidates[candidates.scores >= self._heard * thresholds[candidates.class_ids]]
         floors = thresholds[found.class_ids]
-        if len(found) < 2:
-            return found[found.scores >= floors]
+        passing = found.scores >= floors
+        if len(found) < 2 or not passing.any():
+            return found[passing]
         if self.kind == "soft" or self.vote:
             pairs = _pairs_in(found)
         if self.kind == "hard":
             scores, kept = found.scores, _best_rows(found, self.iou)
-            kept = kept[scores[kept] >= floors[kept]]
+            kept = kept[passing[kept]]
         else:
             counted = candidates.class_ids[candidates.scores >= self.count_floor]
             sigmas = self.sigma + self.omega * np.bincount(counted, minlength=len(thresholds))
