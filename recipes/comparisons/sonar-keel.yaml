@@ -3,7 +3,7 @@
 title: keel-n with and without the point map, on marine debris
 data: debris
 ious: [0.5, 0.75]
-common: {network: keel-n, start: imagenet, epochs: 60}
+common: {network: keel-n, start: imagenet, epochs: 60, suppression: soft}
 rows:
   keel-n: {points: none}
   keel-n, point map: {points: map}

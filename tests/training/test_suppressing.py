@@ -75,10 +75,10 @@ def test_stored_candidates_give_what_the_detector_would(tmp_path, tiled):
 def test_export_stores_another_suppression_without_training(finished, tmp_path, cli):
     run = shutil.copytree(finished, tmp_path / "run")
     before = keelsight.load(run / "model-float.onnx").info
-    assert (before.suppression.kind, before.suppression.vote) == ("soft", True)
-    assert cli("export", run, "--suppression", "hard", "--no-int8").status == 0
+    assert (before.suppression.kind, before.suppression.vote) == ("hard", True)
+    assert cli("export", run, "--suppression", "soft", "--no-int8").status == 0
     info = keelsight.load(run).info
-    assert (info.suppression.kind, info.suppression.vote) == ("hard", True)
+    assert (info.suppression.kind, info.suppression.vote) == ("soft", True)
     assert info.card.scores["ap50"] > before.card.scores["ap50"] - 0.05
     with pytest.raises(UsageError, match="hard, soft or adaptive"):
         keelsight.export(run, suppression="gentle")

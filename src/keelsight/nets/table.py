@@ -59,7 +59,7 @@ def _imported(builder: str) -> Any:
 
 
 # Several of keel's cells learn each box, so their mean is better than the best of them.
-_VOTING = Suppression("soft", vote=True)
+_VOTING = Suppression(vote=True)
 _KEEL = {
     "backbone_rate": 0.4,
     "augmentation": {
