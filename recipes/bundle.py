@@ -1,6 +1,6 @@
 """Make a finished run a bundled model: python recipes/bundle.py RUN NAME [--weights]
 
-``--weights`` also bundles its weights in half precision, for other runs to start from.
+``--weights`` bundles its weights instead, in half precision, for other runs to start from.
 """
 
 import argparse
@@ -18,6 +18,7 @@ parser.add_argument("--weights", action="store_true")
 arguments = parser.parse_args()
 
 run = RunFolder(arguments.run)
-shutil.copyfile(run.model, BUNDLED / f"{arguments.name}.onnx")
 if arguments.weights:
     Trained.load(run.weights).save(BUNDLED / f"{arguments.name}.safetensors", halved=True)
+else:
+    shutil.copyfile(run.model, BUNDLED / f"{arguments.name}.onnx")
