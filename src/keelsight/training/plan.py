@@ -204,10 +204,10 @@ def _anchor_grid(sides: np.ndarray) -> list[list[float]]:
 def _size_for(samples: Sequence[Sample]) -> float:
     """Large enough for the small objects. Enlarging adds no detail, but gives each more cells."""
     sizes = np.array([(sample.width, sample.height) for sample in samples])
-    shares = np.sqrt(input_sides(samples, 1).prod(1))
-    wanted = np.clip(SMALL_OBJECT / max(np.percentile(shares, 25), 1e-6), *SIZES)
+    small_share = np.percentile(np.sqrt(input_sides(samples, 1).prod(1)), 25)
+    wanted = np.clip(SMALL_OBJECT / max(small_share, 1e-6), *SIZES)
     own = np.median(sizes.max(1))
-    enlarged = MOST_ENLARGED if np.percentile(shares, 25) * own < SMALL_OBJECT else 1
+    enlarged = MOST_ENLARGED if small_share * own < SMALL_OBJECT else 1
     return min(wanted, max(enlarged * own, MIN_SIZE))
 
 
