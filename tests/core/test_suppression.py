@@ -69,6 +69,26 @@ def test_voting_moves_each_survivor_to_the_mean_of_its_candidates(kind, threshol
     assert voted.boxes == pytest.approx(distinct.boxes, abs=0.01)
 
 
+def test_a_box_short_of_its_quorum_gives_way_to_one_that_many_agree_on():
+    boxes = np.array([[100, 0, 150, 50], *[[0, 0, 50, 50]] * 9], np.float32)
+    scores = np.array([0.9, *[0.6] * 9], np.float32)
+    found, rule = Detections(boxes, scores, np.zeros(10, int), ("a",)), Suppression(vote=True)
+    assert rule.apply(found, np.zeros(1)).scores == pytest.approx([0.9, 0.6])
+    rule = replace(rule, quorum=8)
+    assert rule.apply(found, np.zeros(1)).scores == pytest.approx([0.6, 0.45])
+    assert rule.apply(found, np.full(1, 0.5)).boxes.tolist() == [[0, 0, 50, 50]]
+    assert rule.apply(found[:1], np.zeros(1)).scores == pytest.approx([0.45])
+
+
+@pytest.mark.parametrize("kind", ["hard", "soft"])
+def test_with_a_quorum_a_threshold_only_cuts_the_list_short(kind):
+    rule = Suppression(kind, vote=True, quorum=8)
+    for seed in range(8):
+        everything, best = (rule.apply(crowd(seed), np.full(3, floor)) for floor in (0, 0.4))
+        assert 0 < len(best) < len(everything)
+        assert best.records() == everything[everything.scores >= 0.4].records()
+
+
 def test_a_low_threshold_does_not_bring_back_the_voters_as_doubles():
     boxes = np.array([[0, 0, 50, 50], [1, 1, 51, 52], [2, 0, 50, 48]], np.float32)
     found = Detections(boxes, np.array([0.9, 0.8, 0.8], np.float32), np.zeros(3, int), ("a",))
@@ -94,7 +114,9 @@ def test_candidates_under_the_lowest_score_change_nothing(rule):
     assert rule.apply(needed, thresholds).records() == rule.apply(everything, thresholds).records()
 
 
-@pytest.mark.parametrize("settings", [{"kind": "fuzzy"}, {"sigma": 0}, {"omega": -1}, {"iou": 2}])
+@pytest.mark.parametrize(
+    "settings", [{"kind": "fuzzy"}, {"sigma": 0}, {"omega": -1}, {"iou": 2}, {"quorum": -1}]
+)
 def test_bad_constants_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings)).replace("kind", "fuzzy")):
         Suppression(**settings)

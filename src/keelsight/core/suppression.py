@@ -25,7 +25,9 @@ class Suppression:
     that reach ``count_floor``, whatever the thresholds are; ``omega=0`` gives a fixed sigma.
 
     With ``vote``, a survivor's edges are the mean of its candidates', weighted by score and by
-    overlap (Kim and Lee, ECCV 2020). Of survivors that then coincide, the best stays.
+    overlap (Kim and Lee, ECCV 2020). A box that few candidates agree on seldom fits: if the weights
+    sum to less than ``quorum`` times its own, its score falls by the cube root of that share.
+    Of survivors that then coincide, the best stays.
     """
 
     kind: Literal["hard", "soft"] = "hard"
@@ -34,14 +36,15 @@ class Suppression:
     omega: float = 0.0
     count_floor: float = 0.25
     vote: bool = False
+    quorum: float = 0.0
 
     def __post_init__(self) -> None:
         if self.kind not in ("hard", "soft"):
             raise ValueError(f"suppression is hard or soft, not {self.kind}")
         if not (0 <= self.iou <= 1 and 0 <= self.count_floor <= 1):
             raise ValueError("iou and count_floor must be between 0 and 1")
-        if not (self.sigma > 0 and self.omega >= 0):
-            raise ValueError("sigma must be above 0, and omega at least 0")
+        if not (self.sigma > 0 and self.omega >= 0 and self.quorum >= 0):
+            raise ValueError("sigma must be above 0, and omega and quorum at least 0")
 
     @property
     def most_candidates(self) -> int:
@@ -58,7 +61,7 @@ class Suppression:
         found = candidates[candidates.scores >= self._heard * thresholds[candidates.class_ids]]
         floors = thresholds[found.class_ids]
         passing = found.scores >= floors
-        if len(found) < 2 or not passing.any():
+        if not passing.any():
             return found[passing]
         if self.kind == "soft" or self.vote:
             pairs = _pairs_in(found)
@@ -73,10 +76,14 @@ class Suppression:
             kept = np.flatnonzero(scores >= floors)
             kept = kept[np.argsort(-scores[kept], kind="stable")]
         survivors = replace(found, scores=scores.astype(np.float32))[kept]
-        if not self.vote:
+        if not self.vote or not survivors:
             return survivors
-        survivors = replace(survivors, boxes=_vote(found, pairs, kept))
-        return survivors[_best_rows(survivors, _SAME_BOX)] if len(kept) > 1 else survivors
+        boxes, votes = _vote(found, pairs, kept)
+        share = np.minimum(votes / self.quorum, 1) if self.quorum else 1
+        scores = (survivors.scores * np.cbrt(share)).astype(np.float32)
+        survivors = replace(survivors, boxes=boxes, scores=scores)
+        distinct = _best_rows(survivors, _SAME_BOX)
+        return survivors[distinct[(scores >= floors[kept])[distinct]]]
 
     @property
     def _heard(self) -> float:
@@ -105,8 +112,8 @@ def _pairs_in(found: Detections) -> _Pairs:
     return _Pairs(np.minimum(first, second), np.maximum(first, second), overlap)
 
 
-def _vote(found: Detections, pairs: _Pairs, kept: np.ndarray) -> np.ndarray:
-    """Each kept box as the mean of itself and the candidates that agree with it."""
+def _vote(found: Detections, pairs: _Pairs, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each kept box as the mean of the candidates that agree with it, and how many votes it got."""
     places = np.full(len(found), -1)
     places[kept] = np.arange(len(kept))
     rows = np.concatenate([kept, pairs.first, pairs.second])
@@ -121,7 +128,8 @@ def _vote(found: Detections, pairs: _Pairs, kept: np.ndarray) -> np.ndarray:
     sums = [
         np.bincount(places, edge, len(kept)) for edge in found.boxes.take(voters, 0).T * weights
     ]
-    return (sums / np.bincount(places, weights, len(kept))).T.astype(np.float32, order="C")
+    totals = np.bincount(places, weights, len(kept))
+    return (sums / totals).T.astype(np.float32, order="C"), totals / weights[: len(kept)]
 
 
 def _soften(

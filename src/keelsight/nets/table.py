@@ -58,8 +58,8 @@ def _imported(builder: str) -> Any:
     return getattr(importlib.import_module(f"keelsight.nets.{module}"), name)
 
 
-# Several of keel's cells learn each box, so their mean is better than the best of them.
-_VOTING = Suppression(vote=True)
+# Up to ten of keel's cells learn each box, so their mean is better than the best of them.
+_VOTING = Suppression(vote=True, quorum=8)
 _KEEL = {
     "backbone_rate": 0.4,
     "augmentation": {

@@ -36,7 +36,7 @@ _preparing = threading.Lock()
 _CUDA = "CUDAExecutionProvider"
 _CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 _MOST_FIXED_SHAPES = 4
-_CALLS_THAT_REPAY_COMPILING = 200
+_CALLS_THAT_REPAY_COMPILING = 1000
 _LARGEST_COPIED = 30_000_000  # bytes of model file; a larger model's time goes on running it
 
 
@@ -68,7 +68,7 @@ class FileEngine(ABC):
 
 
 class OpenVinoEngine(FileEngine):
-    """A model compiled for one shape runs faster, but compiling takes as long as a hundred calls.
+    """A model compiled for one shape runs a tenth faster, but compiling costs a hundred calls.
 
     So the first shape, which is a camera's only one, gets its own model, as does any that proves
     common. The rest share a model that takes every shape.

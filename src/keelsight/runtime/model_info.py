@@ -10,7 +10,7 @@ from keelsight.core.errors import InputError
 from keelsight.core.files import check_version
 from keelsight.core.suppression import Suppression
 
-FORMAT_VERSION = 2  # format 1 lacks the suppression's `vote`
+FORMAT_VERSION = 3  # format 2 lacks the suppression's `quorum`, and format 1 its `vote` too
 METADATA_KEY = "keelsight"
 MIN_SIZE, MAX_SIZE = 32, 8192
 Points = Literal["none", "map", "mask"]

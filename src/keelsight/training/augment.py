@@ -53,22 +53,25 @@ def compose(
         left, top, right, bottom = pane
         room = (right - left, bottom - top)
         turns = rng.integers(4) if settings.turn and rng.random() < settings.turn else 0
-        picture = _transposed(upright) if turns % 2 else upright
+        transposed = bool(turns % 2)
+        picture = _transposed(upright) if transposed else upright
         gain, shift = _pose(picture, scale, room, settings, rng)
         # A quarter turn is a transposition and a flip; a half turn is two flips.
         flipped = np.array([turns in (1, 2), turns in (2, 3)])
         gain, shift = np.where(flipped, -gain, gain), np.where(flipped, room - shift, shift)
-        part, hidden = _render(picture, gain, shift, room, settings, rng)
-        canvas[top:bottom, left:right] = part.pixels
-        parts.append((part.boxes + np.array([left, top] * 2, np.float32), *part[2:]))
+        pixels = _relight(_warp(upright.pixels, gain, shift, room, transposed), settings, rng)
+        hidden = _occlude(pixels, rng) if rng.random() < settings.occlusion else NO_PATCH
+        canvas[top:bottom, left:right] = pixels
+        boxes, *flags = _labels_in_view(picture, gain, shift, room, hidden)
+        parts.append((boxes + np.array([left, top] * 2, np.float32), *flags))
         extent = gain * picture.pixels.shape[1::-1]
-        placements.append(Placement(pane, extent, shift + pane[:2], hidden, bool(turns % 2)))
+        placements.append(Placement(pane, extent, shift + pane[:2], hidden, transposed))
     columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     return Labelled(canvas, *columns), placements
 
 
 def _transposed(picture: Labelled) -> Labelled:
-    pixels, boxes = cv2.transpose(picture.pixels), picture.boxes[:, [1, 0, 3, 2]]
+    pixels, boxes = picture.pixels.swapaxes(0, 1), picture.boxes[:, [1, 0, 3, 2]]
     return picture._replace(pixels=pixels, boxes=boxes)
 
 
@@ -89,29 +92,31 @@ def _pose(
     return gain, shift
 
 
-def _render(
+def _warp(
+    pixels: np.ndarray, gain: np.ndarray, shift: np.ndarray, pane: tuple[int, int], transposed: bool
+) -> np.ndarray:
+    axes = np.diag(gain)[:, ::-1] if transposed else np.diag(gain)
+    # OpenCV puts a pixel's centre on whole numbers; boxes put its corner there.
+    matrix = np.column_stack([axes, shift + (gain - 1) / 2])
+    return cv2.warpAffine(pixels, matrix, pane, borderValue=(PAD_VALUE,) * 3)
+
+
+def _labels_in_view(
     picture: Labelled,
     gain: np.ndarray,
     shift: np.ndarray,
     pane: tuple[int, int],
-    settings: Augmentation,
-    rng: np.random.Generator,
-) -> tuple[Labelled, tuple[int, ...]]:
-    # OpenCV puts a pixel's centre on whole numbers; boxes put its corner there.
-    matrix = np.column_stack([np.diag(gain), shift + (gain - 1) / 2])
-    pixels = cv2.warpAffine(picture.pixels, matrix, pane, borderValue=(PAD_VALUE,) * 3)
-    pixels = _relight(pixels, settings, rng)
-
+    hidden: tuple[int, ...],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The boxes that show in the pane, their classes, and which of them to ignore."""
     whole = np.sort(picture.boxes.reshape(-1, 2, 2) * gain + shift, axis=1).reshape(-1, 4)
     boxes = box_ops.clip(whole, *pane)
-    hidden = _occlude(pixels, rng) if rng.random() < settings.occlusion else NO_PATCH
     visible = box_ops.areas(boxes) - box_ops.intersections(boxes, np.array([hidden], float))[:, 0]
     in_view = box_ops.areas(boxes) > 0
     # Whatever fills the pane is in plain view, however much of it lies outside.
     unclear = visible < MIN_VISIBLE * np.minimum(box_ops.areas(whole), pane[0] * pane[1])
     ignored = picture.ignored | unclear | (box_ops.sides(boxes).min(1) < MIN_SIDE)
-    labels = boxes[in_view].astype(np.float32), picture.class_ids[in_view], ignored[in_view]
-    return Labelled(pixels, *labels), hidden
+    return boxes[in_view].astype(np.float32), picture.class_ids[in_view], ignored[in_view]
 
 
 def _place(

@@ -22,8 +22,10 @@ SMALL_OBJECT = 28  # the side, in input pixels, that three objects in four shoul
 TINY_OBJECT = 12  # if one in four falls under this side, the picture is searched in tiles
 SIZES = (416, 1536)
 MOST_ENLARGED = 1.4
-MIN_SIZE, MIN_WINDOW = 256, 192
+LEAST_INPUT, MIN_WINDOW = 256, 192
 WHOLE_CELLS = 32  # the coarsest stride of any network
+THUMBNAIL = 64
+GREY_SPREAD = 4  # between the channels of a grey picture that was saved in colour
 EPOCHS = 60
 STEPS = (1000, 12000)
 THIRDS = (1 / 6, 1 / 2, 5 / 6)
@@ -130,13 +132,15 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
         steps = math.ceil(recipe.epochs * steps_per_epoch)
     elif not steps and not recipe.minutes:
         steps = int(np.clip(EPOCHS * steps_per_epoch, *STEPS))
-    grey = all(_is_grey(sample) for sample in spread(samples, 200))
+    some = spread(samples, 200)
+    thumbnails = np.stack([sample.frame().scaled(THUMBNAIL, THUMBNAIL) for sample in some])
+    grey = np.ptp(thumbnails, axis=3).max() <= GREY_SPREAD
     augmentation = recipe.augmentation or Augmentation()
     if augmentation.speckle is None:
         augmentation = replace(augmentation, speckle=0 if kind == "camera" else 0.2)
     if augmentation.turn is None:
         overhead = kind == "camera" and recipe.points == "none"
-        overhead = overhead and seen_from_above(spread(samples, 200))
+        overhead = overhead and seen_from_above(some, thumbnails)
         augmentation = replace(augmentation, turn=float(overhead))
     if grey or kind != "camera":
         augmentation = replace(augmentation, colour=0)
@@ -208,17 +212,13 @@ def _size_for(samples: Sequence[Sample]) -> float:
     wanted = np.clip(SMALL_OBJECT / max(small_share, 1e-6), *SIZES)
     own = np.median(sizes.max(1))
     enlarged = MOST_ENLARGED if small_share * own < SMALL_OBJECT else 1
-    return min(wanted, max(enlarged * own, MIN_SIZE))
+    return min(wanted, max(enlarged * own, LEAST_INPUT))
 
 
 def _seen_size(sample: Sample, size: int, recipe: Recipe, tiled: bool) -> np.ndarray:
     if tiled and needs_tiles(sample.width, sample.height, size):
         return np.array([sample.width, sample.height])
     return np.array(fitted_size(sample.width, sample.height, size, entry(recipe.network).fit))
-
-
-def _is_grey(sample: Sample) -> bool:
-    return bool(np.ptp(sample.frame().scaled(64, 64), axis=2).max() <= 4)
 
 
 def _round_up(value: float, stride: int) -> int:

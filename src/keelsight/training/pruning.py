@@ -21,22 +21,22 @@ CELLS = 2000  # taken from each batch at each span
 @torch.no_grad()
 def prune(network: Keel, counts: Sequence[int], batches: Iterable[Sequence[Tensor]]) -> None:
     """Leave each span with its count of channels. ``batches`` are the network's arguments."""
-    spans = network.spans()
-    seen: dict[nn.Module, list[Tensor]] = {span.reader: [] for span in spans}
+    wanted = zip(network.spans(), counts, strict=True)
+    cuts = [(span, count) for span, count in wanted if count < span.width]
+    seen: dict[nn.Module, list[Tensor]] = {span.reader: [] for span, _ in cuts}
 
     def watch(reader: Any, inputs: tuple[Tensor, ...]) -> None:
         patches = functional.unfold(inputs[0], reader.kernel_size, 1, reader.padding, reader.stride)
         cells = patches.mT.flatten(0, 1)
         seen[reader].append(cells[torch.randperm(len(cells))[:CELLS]])
 
-    hooks = [span.reader.register_forward_pre_hook(watch) for span in spans]
+    hooks = [reader.register_forward_pre_hook(watch) for reader in seen]
     for inputs in batches:
         network.eval()(*inputs)
     for hook in hooks:
         hook.remove()
-    for span, count in zip(spans, counts, strict=True):
-        if count < span.width:
-            _thin(span, count, torch.cat(seen[span.reader]).double())
+    for span, count in cuts:
+        _thin(span, count, torch.cat(seen[span.reader]).double())
 
 
 def _thin(span: Span, count: int, cells: Tensor) -> None:

@@ -134,7 +134,7 @@ def _tune(
     detector = one_core_detector(ModelFile(path, info, model.SerializeToString()))
     if suppression:
         candidates = find_candidates(detector, val)
-        rule = fit_suppression(suppression, val, candidates, info.suppression.vote)
+        rule = fit_suppression(suppression, val, candidates, info.suppression)
         info = replace(info, suppression=rule)
         log.info("fitted on the validation pictures: %s", describe(info.suppression))
         found = [picture.suppressed(info.suppression) for picture in candidates]

@@ -1,6 +1,7 @@
 """Fitting suppression's constants to labelled pictures, on which the network runs only once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ IOUS = (0.6, 0.5, 0.7, 0.4, 0.3)
 SIGMAS = (0.5, 0.3, 0.8, 0.15, 0.08, 0.04)
 START_SHARES = (0.5, 0.2)  # of the best fixed sigma, for a lone object
 GROWTHS = (0.5, 1.0, 2.0)  # of the best fixed sigma, added at the usual count of boxes
+PLAIN = Suppression()
 
 
 class Candidates(NamedTuple):
@@ -65,11 +67,12 @@ def fit_suppression(
     name: SuppressionName,
     samples: Sequence[Sample],
     candidates: Sequence[Candidates],
-    vote: bool = False,
+    base: Suppression = PLAIN,
 ) -> Suppression:
     """The constants with the best sum of AP and F1. An adaptive slope stays 0 unless one helps.
 
     AP alone would keep doubles: they cost it little, but whoever counts the objects a great deal.
+    Whether boxes vote, and how, is as in ``base``.
     """
     samples, candidates = spread(samples, FITTED_PICTURES), spread(candidates, FITTED_PICTURES)
     classes = candidates[0].views[0].classes
@@ -82,13 +85,13 @@ def fit_suppression(
         return scores.ap + 2 * hits / max(counts["boxes"] + hits + counts["false_alarms"], 1)
 
     if name == "hard":
-        return max((Suppression(iou=iou, vote=vote) for iou in IOUS), key=merit)
-    fixed = max((Suppression("soft", sigma=sigma, vote=vote) for sigma in SIGMAS), key=merit)
+        return max((replace(base, kind="hard", iou=iou) for iou in IOUS), key=merit)
+    fixed = max((replace(base, kind="soft", sigma=sigma) for sigma in SIGMAS), key=merit)
     if name == "soft":
         return fixed
     slope = fixed.sigma / _usual_count(candidates, fixed.count_floor)
     sloped = (
-        Suppression("soft", sigma=share * fixed.sigma, omega=growth * slope, vote=vote)
+        replace(fixed, sigma=share * fixed.sigma, omega=growth * slope)
         for share in START_SHARES
         for growth in GROWTHS
     )

@@ -8,10 +8,9 @@ from keelsight.datasets.dataset import Sample
 
 FEWEST_PICTURES = 50
 LEANING = 0.3  # the most by which a sign may favour one side, as a share of its cases
-SIDE = 64
 
 
-def seen_from_above(samples: Sequence[Sample]) -> bool:
+def seen_from_above(samples: Sequence[Sample], thumbnails: np.ndarray) -> bool:
     """True only if nothing favours a direction, since turning an upright picture teaches falsely.
 
     An upright camera has a top that is brighter, bluer or emptier than its bottom, or the reverse,
@@ -19,7 +18,7 @@ def seen_from_above(samples: Sequence[Sample]) -> bool:
     """
     if len(samples) < FEWEST_PICTURES:
         return False
-    signs = list(np.sign([_top_less_bottom(sample) for sample in samples]).T)
+    signs = list(np.sign([_top_less_bottom(pixels) for pixels in thumbnails.astype(float)]).T)
     boxes = np.concatenate([sample.boxes for sample in samples])
     class_ids = np.concatenate([sample.class_ids for sample in samples])
     wide = np.sign(boxes @ [-1, 1, 1, -1])
@@ -27,9 +26,8 @@ def seen_from_above(samples: Sequence[Sample]) -> bool:
     return all(abs(sign.mean()) <= LEANING for sign in signs)
 
 
-def _top_less_bottom(sample: Sample) -> np.ndarray:
+def _top_less_bottom(pixels: np.ndarray) -> np.ndarray:
     """The difference between a picture's halves in light, in blueness and in detail."""
-    pixels = sample.frame().scaled(SIDE, SIDE).astype(np.float32)
     light = pixels.mean(2)
     cues = np.stack([light, pixels[..., 2] - pixels[..., 0], np.hypot(*np.gradient(light))])
     top, bottom = np.split(cues, 2, axis=1)
