@@ -1,6 +1,6 @@
 # keelsight train ../shared/data/harbour --out runs/harbour --recipe recipes/harbour.yaml
 # keelsight export runs/harbour --size 1408
-epochs: 11
+epochs: 32
 data: >-
   331 shore webcam pictures from Shore Livecams (Ahlers, Bhattacharya, Nowak and Zölzer, SITIS 2023;
   HSU-ANT/shore_livecams)

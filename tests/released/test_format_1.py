@@ -55,6 +55,7 @@ def test_the_scene_opens_whole():
         ({}, 3372417407),
         ({"expansion": 0.5}, 4084185511),
         ({"expansion": 0.5, "slim": True}, 2037922996),
+        ({"expansion": 0.5, "slim": True, "levels": 2}, 2146405161),
     ],
 )
 def test_keel_n_still_has_the_layers_that_stored_weights_fill(options, checksum):

@@ -74,7 +74,7 @@ def test_prepared_filters_lie_on_the_grid_and_beat_plain_rounding(trained, examp
 def test_int8_gives_nearly_the_same_scores_on_each_engine(trained, examples, prepared, tmp_path):
     exact = to_onnx(prepared, examples[0], trained.info)
     small = ModelFile(tmp_path, trained.info, quantise(exact, examples).SerializeToString())
-    assert len(small.content) < exact.ByteSize() / 3
+    assert len(small.content) < exact.ByteSize() / 2.5
     for name in ("onnxruntime", None):
         assert score_error(choose_engine(name)(small), trained, examples) < 0.15
 

@@ -28,6 +28,18 @@ def test_small_objects_are_enlarged_and_train_on_crops(tmp_path):
     assert plan.size == 1.4 * 320
 
 
+def test_the_coarsest_level_goes_unless_a_class_is_large(tmp_path):
+    root = blob_set(tmp_path, 20, 1, size=(320, 240))
+    plan, _ = plan_for(root)
+    assert (plan.options["levels"], "with two levels" in plan.describe()) == (2, True)
+    assert plan_for(root, options={"levels": 3})[0].options["levels"] == 3
+    assert "levels" not in plan_for(root, network="keel-s")[0].options
+    with (root / "labels" / "train" / "0.txt").open("a") as labels:
+        labels.write("\n2 0.5 0.5 0.6 0.2")
+    (root / "data.yaml").write_text("train: images/train\nval: images/val\nnames: [a, b, ship]")
+    assert "levels" not in plan_for(root)[0].options
+
+
 def test_only_pictures_with_no_up_are_turned(tmp_path):
     def turn(root):
         return plan_for(root)[0].augmentation.turn

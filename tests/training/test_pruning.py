@@ -55,7 +55,9 @@ def test_a_thinner_run_is_pruned_from_its_start_and_can_be_stored(blobs, finishe
     dataset = keelsight.open_dataset(blobs)
     recipe = make_recipe(None, start=str(finished), options={"expansion": 0.25}, batch=128)
     network = started(make_plan(recipe, dataset), dataset)
-    Keel(2, pretrained=False, expansion=0.25, slim=True).load_state_dict(network.state_dict())
+    Keel(2, pretrained=False, expansion=0.25, slim=True, levels=2).load_state_dict(
+        network.state_dict()
+    )
     start = Trained.load(finished / "weights.safetensors").network
     assert torch.equal(network.predict.weight, start.predict.weight)
     assert widths(network)[-1] == widths(start)[-1] / 2
@@ -66,7 +68,8 @@ def test_a_start_with_wide_first_layers_is_slimmed(blobs, tmp_path, points):
     dataset, ships = keelsight.open_dataset(blobs), Trained.load(find_weights("ships"))
     wide = Keel(8, pretrained=False, expansion=0.5)
     replace(ships, network=wide, options={"expansion": 0.5}).save(file := tmp_path / "wide")
-    plan = make_plan(make_recipe(None, start=str(file), size=64, points=points), dataset)
+    recipe = make_recipe(None, start=str(file), size=64, points=points, options={"levels": 3})
+    plan = make_plan(recipe, dataset)
     network = started(plan, dataset)
     bare_network(plan).load_state_dict(network.state_dict())
     assert widths(network) == [16, 64, *widths(wide)[2:]]
@@ -78,3 +81,12 @@ def test_a_run_cannot_be_wider_than_its_start(blobs, finished, options):
     recipe = make_recipe(None, start=str(finished), options=options)
     with pytest.raises(keelsight.UsageError, match="use the options that it was built with"):
         started(make_plan(recipe, dataset), dataset)
+
+
+def test_a_run_can_add_the_level_that_its_start_lacks(blobs, finished):
+    dataset, start = keelsight.open_dataset(blobs), Trained.load(finished / "weights.safetensors")
+    recipe = make_recipe(None, start=str(finished), options={"levels": 3})
+    network = started(make_plan(recipe, dataset), dataset)
+    assert (len(start.network.adapt), len(network.adapt)) == (2, 3)
+    weights = network.state_dict()
+    assert all(torch.equal(weights[name], old) for name, old in start.network.state_dict().items())

@@ -31,9 +31,10 @@ def test_features_follow_their_picture_into_the_window(blobs, turn):
     assert (lit & should_be).sum() / (lit | should_be).sum() > 0.85
 
 
-def test_the_network_comes_nearer_to_its_teacher(blobs, monkeypatch):
+@pytest.mark.parametrize("levels", [2, 3])
+def test_the_network_comes_nearer_to_its_teacher(blobs, monkeypatch, levels):
     create = timm.create_model
-    network = Keel(2, pretrained=False)
+    network = Keel(2, pretrained=False, levels=levels)
     monkeypatch.setattr(teacher, "PATCHES", 6)
     monkeypatch.setattr(timm, "create_model", lambda name, **_: create(name, **SMALL_TEACHER))
     plan, samples, batch = prepare(blobs, size=64, teacher=8, start="nothing")

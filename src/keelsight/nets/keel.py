@@ -34,11 +34,11 @@ def conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> nn.Sequ
 
 
 class Backbone(nn.Module):
-    """MobileNetV4-Conv-Small, giving maps at strides 8, 16 and 32."""
+    """MobileNetV4-Conv-Small, giving maps at strides 8, 16 and, with three levels, 32."""
 
     widths = (64, 96, 960)
 
-    def __init__(self, channels: int, pretrained: bool, lean: bool) -> None:
+    def __init__(self, channels: int, pretrained: bool, lean: bool, levels: int) -> None:
         super().__init__()
         source = timm_model(BACKBONE, pretrained)
         for parent in list(source.modules()):
@@ -52,9 +52,8 @@ class Backbone(nn.Module):
         blocks = source.blocks
         if lean:
             del blocks[2][2:4]  # of all the blocks, the features change least without these two
-        self.stages = nn.ModuleList(
-            [nn.Sequential(stem, source.bn1, *blocks[:2]), blocks[2], blocks[3:]]
-        )
+        stages = [nn.Sequential(stem, source.bn1, *blocks[:2]), blocks[2], blocks[3:]]
+        self.stages = nn.ModuleList(stages[:levels])
 
     def forward(self, features: Tensor) -> list[Tensor]:
         maps = []
@@ -93,10 +92,8 @@ class Neck(nn.Module):
 
     def __init__(self, inputs: Sequence[int], widths: Sequence[int]) -> None:
         super().__init__()
-        fine, middle, coarse = widths
-        self.lateral = nn.ModuleList(
-            [conv(inputs[0], fine), conv(inputs[1], middle), Context(inputs[2], coarse)]
-        )
+        kinds = zip((conv, conv, Context), inputs, widths, strict=False)
+        self.lateral = nn.ModuleList(kind(count, width) for kind, count, width in kinds)
         self.narrow = nn.ModuleList(conv(upper, lower) for lower, upper in pairwise(widths))
         self.down = nn.ModuleList(Residual(width) for width in widths[:-1])
         self.shrink = nn.ModuleList(conv(lower, upper, 3, 2) for lower, upper in pairwise(widths))
@@ -104,11 +101,11 @@ class Neck(nn.Module):
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         maps = [lateral(features) for lateral, features in zip(self.lateral, maps, strict=True)]
-        for level in (1, 0):
+        for level in reversed(range(len(self.down))):
             above = self.narrow[level](maps[level + 1])
             above = functional.interpolate(above, maps[level].shape[2:])
             maps[level] = self.down[level](maps[level] + above)
-        for level in (0, 1):
+        for level in range(len(self.up)):
             maps[level + 1] = self.up[level](maps[level + 1] + self.shrink[level](maps[level]))
         return maps
 
@@ -117,7 +114,8 @@ class Keel(Network):
     """``widths`` are the neck's channels at strides 8, 16 and 32; ``head`` is the head's.
 
     ``lean`` leaves two blocks out of the backbone, and ``expansion`` is the share of the channels
-    that its spans keep. ``slim`` narrows the two first layers that cost most.
+    that its spans keep. ``slim`` narrows the two first layers that cost most. With two ``levels``
+    it ends at stride 16, which is enough for small objects.
     """
 
     def __init__(
@@ -130,12 +128,15 @@ class Keel(Network):
         lean: bool = True,
         expansion: float = 1.0,
         slim: bool = False,
+        levels: int = 3,
     ) -> None:
         super().__init__()
         if not 0 < expansion <= 1:
             raise UsageError("options: expansion must be above 0 and at most 1")
-        self.widths = tuple(widths)
-        self.backbone = Backbone(channels, pretrained, lean)
+        if levels not in (2, 3):
+            raise UsageError("options: levels must be 2 or 3")
+        self.widths = widths = tuple(widths[:levels])
+        self.backbone = Backbone(channels, pretrained, lean, levels)
         self.neck = Neck(Backbone.widths, widths)
         self.adapt = nn.ModuleList(conv(width, head, 3) for width in widths)
         self.predict = nn.Conv2d(head, 4 + classes, 1)
@@ -182,9 +183,11 @@ class Keel(Network):
             span_of(*map(block.get_submodule, ("pw_exp", "dw_mid", "pw_proj")))
             for block in self._bottlenecks()
         )
-        last = map(self.get_submodule, ("backbone.stages.2.4", "neck.lateral.2.narrow"))
         stem, norm, second, third = self.get_submodule("backbone.stages.0").children()
         early = span_of(stem, norm, second.get_submodule("0")), span_of(third)
+        if len(self.widths) < len(STRIDES):
+            return [*early, *inner]
+        last = map(self.get_submodule, ("backbone.stages.2.4", "neck.lateral.2.narrow"))
         return [*early, *inner, span_of(*last)]
 
     def class_rows(self) -> dict[str, list[int]]:
@@ -200,7 +203,7 @@ def _read_cells(raw: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     The N cells of all levels lie along the last axis, where the engines' vector code is fast.
     """
     places = []
-    for output, stride in zip(raw, STRIDES, strict=True):
+    for output, stride in zip(raw, STRIDES, strict=False):
         rows, columns = (torch.arange(side, device=output.device) for side in output.shape[2:])
         y, x = torch.meshgrid((rows + 0.5) * stride, (columns + 0.5) * stride, indexing="ij")
         places.append(torch.stack([x, y, torch.full_like(x, stride)]).flatten(1))

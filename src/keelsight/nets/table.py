@@ -23,6 +23,7 @@ class Entry:
     that it takes nine ``anchors``, and ``anchor_grid`` that they are three scales by three ratios.
     ``with_points`` is the builder for a sonar's point map. ``recorded`` options are written into
     each run, so their defaults can change; stored weights depend on the others staying as they are.
+    ``if_small`` options are recorded too, for a set whose objects are all small.
     ``suppression`` is the rule whose constants are fitted, unless a recipe names another kind.
     """
 
@@ -36,6 +37,7 @@ class Entry:
     anchor_grid: bool = False
     with_points: str | None = None
     recorded: Mapping[str, Any] = field(default_factory=dict)
+    if_small: Mapping[str, Any] = field(default_factory=dict)
     suppression: Suppression = field(default_factory=Suppression)
 
     def build(self, classes: int, channels: int, pretrained: bool, **options: Any) -> Network:
@@ -88,6 +90,7 @@ NETWORKS = {
         stride=8,
         with_points="keel_points.KeelWithPoints",
         recorded={"expansion": 0.5, "slim": True},
+        if_small={"levels": 2},
         suppression=_VOTING,
     ),
     "keel-s": Entry(

@@ -20,6 +20,7 @@ from keelsight.training.upright import seen_from_above
 
 SMALL_OBJECT = 28  # the side, in input pixels, that three objects in four should reach
 TINY_OBJECT = 12  # if one in four falls under this side, the picture is searched in tiles
+LARGE_OBJECT = 96  # a class needs the coarsest level if one in four has a longer side than this
 SIZES = (416, 1536)
 MOST_ENLARGED = 1.4
 LEAST_INPUT, MIN_WINDOW = 256, 192
@@ -96,8 +97,9 @@ class Plan:
             length = f"{self.in_epochs(self.steps)} ({self.steps} steps)"
         kind = self.input_kind if self.channels == 3 else f"one-channel {self.input_kind}"
         tiles = " in tiles" if self.tiled else ""
+        network = self.recipe.network + " with two levels" * (self.options.get("levels") == 2)
         return (
-            f"{self.recipe.network} from {self.start}, {kind} input of {self.size} px{tiles}, "
+            f"{network} from {self.start}, {kind} input of {self.size} px{tiles}, "
             f"{length} of {self.recipe.batch} windows of {self.window[0]}x{self.window[1]}, "
             f"seed {self.recipe.seed}"
         )
@@ -120,9 +122,10 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
     seen = np.array([_seen_size(sample, size, recipe, tiled) for sample in samples])
     usual = np.median(seen, axis=0)
     window = np.minimum(usual, size)
+    sides = object_sides(samples, seen)
     if entry(recipe.network).fit == "pad":
         # Crops that hold the large objects teach as much as whole pictures, and more variously.
-        large = np.percentile(object_sides(samples, seen).max(1), 95)
+        large = np.percentile(sides.max(1), 95)
         window = np.minimum(window, recipe.window or max(1.25 * large, MIN_WINDOW))
     # Batch norm needs more than one cell at the coarsest level.
     width, height = (_round_up(max(side, 64), stride) for side in window)
@@ -146,8 +149,10 @@ def make_plan(recipe: Recipe, dataset: Dataset) -> Plan:
         augmentation = replace(augmentation, colour=0)
     channels = 1 if grey else 3
     fitted = dict(entry(recipe.network).recorded)
+    if not _has_large_class(samples, sides):
+        fitted |= entry(recipe.network).if_small
     if recipe.anchors == "fitted" and "anchors" not in recipe.options:
-        sides, on_grid = object_sides(samples, seen), entry(recipe.network).anchor_grid
+        on_grid = entry(recipe.network).anchor_grid
         fitted["anchors"] = _anchor_grid(sides) if on_grid else _anchors_for(sides, recipe.seed)
     return Plan(
         recipe, dataset.classes, kind, channels, size, (width, height), augmentation,
@@ -188,6 +193,13 @@ def _wants_tiles(samples: Sequence[Sample], size: int, recipe: Recipe) -> bool:
         return False
     sides = input_sides(samples, size)
     return bool(np.percentile(np.sqrt(sides.prod(1)), 25) < TINY_OBJECT)
+
+
+def _has_large_class(samples: Sequence[Sample], sides: np.ndarray) -> bool:
+    """Each class counts, so that a few ships are not lost among many people."""
+    class_ids = np.concatenate([sample.class_ids[~sample.ignored] for sample in samples])
+    large = np.bincount(class_ids, sides.max(1) > LARGE_OBJECT)
+    return bool((4 * large > np.bincount(class_ids)).any())
 
 
 def _anchors_for(sides: np.ndarray, seed: int) -> list[list[float]]:

@@ -24,7 +24,7 @@ from keelsight.training.recipe import Augmentation, Recipe, make_recipe
 from keelsight.training.tensor_files import read_tensors, write_tensors
 
 # What an older format lacks, such as `window`, `expansion` or `turn`, has a default to suit it.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)

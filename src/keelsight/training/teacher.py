@@ -42,8 +42,8 @@ class Teacher(nn.Module):
         network.neck.register_forward_hook(self._keep)
 
     def forward(self, batch: Batch) -> Tensor:
-        _, middle, coarse = self._maps
-        joined = torch.cat([middle, functional.interpolate(coarse, middle.shape[2:])], 1)
+        cells = self._maps[1].shape[2:]
+        joined = torch.cat([functional.interpolate(level, cells) for level in self._maps[1:]], 1)
         guess = functional.normalize(self.project(joined).float().permute(0, 2, 3, 1), dim=-1)
         wanted = torch.zeros(guess.shape)
         for window, origins in zip(wanted, batch.origins, strict=True):

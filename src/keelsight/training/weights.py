@@ -132,6 +132,8 @@ def _carry_over(source: Trained, network: Network, classes: Sequence[str]) -> No
     for name, weight in network.state_dict().items():
         if name.endswith("point_weight") and name not in old_weights:
             continue  # a camera's model has no filters for a point map
+        if source.options.get("levels") == 2 and name not in old_weights:
+            continue  # the third level starts afresh
         if name not in old_weights:
             raise UsageError(f"start: it has no {name}; use the options that it was built with")
         layer, old = name.rpartition(".")[0], old_weights[name]
