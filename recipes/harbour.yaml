@@ -1,5 +1,5 @@
 # keelsight train ../shared/data/harbour --out runs/harbour --recipe recipes/harbour.yaml
-# keelsight export runs/harbour --size 1408
+# keelsight export runs/harbour --size 1664
 epochs: 32
 data: >-
   331 shore webcam pictures from Shore Livecams (Ahlers, Bhattacharya, Nowak and Zölzer, SITIS 2023;
