@@ -35,8 +35,8 @@ _preparing = threading.Lock()
 
 _CUDA = "CUDAExecutionProvider"
 _CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
-_MOST_FIXED_SHAPES = 6
-_CALLS_THAT_REPAY_COMPILING = 100
+_MOST_FIXED_SHAPES = 4
+_CALLS_THAT_REPAY_COMPILING = 1000
 _LARGEST_COPIED = 30_000_000  # bytes of model file; a larger model's time goes on running it
 
 
@@ -68,9 +68,8 @@ class FileEngine(ABC):
 
 
 class OpenVinoEngine(FileEngine):
-    """A small model compiled for one shape runs twice as fast as one whose shape keeps changing.
+    """A model compiled for one shape runs a tenth faster, but compiling costs a hundred calls.
 
-    But it costs as much as that saves in a hundred calls, or in four hundred before it is cached.
     So the first shape, which is a camera's only one, gets its own model, as does any that proves
     common. The rest share a model that takes every shape.
     """
