@@ -34,6 +34,7 @@ FOLDERS = {
     "4K": (".jpg", (3840, 2160)),
 }
 COPIES, CROWD, LOOPS = 60, 500, 10
+CROWD_SIZE = 640  # at its own size the model has too few cells for so many boxes
 COLUMNS = ("Python call", "Its decoding", "Its network", "HTTP", "`detect --json`", "`--out`")
 
 
@@ -74,9 +75,9 @@ def make_long_video(source, path):
         return original.frames
 
 
-def print_row(name, path, drawn, conf=None):
-    flags = ["--conf", conf] if conf else []
-    detector, engine = keelsight.load(conf=conf), choose_engine()(read_model("ships"))
+def print_row(name, path, drawn, **settings):
+    flags = [f"--{setting}={value}" for setting, value in settings.items()]
+    detector, engine = keelsight.load(**settings), choose_engine()(read_model("ships"))
     inputs, content = network_inputs(ImageFrame(path), detector.info), path.read_bytes()
     with server(flags) as (port, _), closing(HTTPConnection("127.0.0.1", port)) as line:
         parts = (
@@ -102,8 +103,9 @@ def main():
     print("| Milliseconds |", " | ".join(COLUMNS), "|\n|---" + "|--:" * len(COLUMNS) + "|")
     for name, path in firsts.items():
         print_row(name, path, drawn)
-    scores = np.sort(keelsight.load(conf=0)(firsts["720p"]).scores)
-    print_row(f"720p, {CROWD} boxes", firsts["720p"], drawn, float(scores[-CROWD]))
+    scores = np.sort(keelsight.load(conf=0, size=CROWD_SIZE)(firsts["720p"]).scores)
+    conf = float(scores[-CROWD])
+    print_row(f"720p, {CROWD} boxes", firsts["720p"], drawn, conf=conf, size=CROWD_SIZE)
 
     clip, long = data / "video" / "marina.mp4", work / "long.mp4"
     frames = make_long_video(clip, long)

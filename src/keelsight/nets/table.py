@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from keelsight.core.errors import UsageError
-from keelsight.core.suppression import Suppression
 
 if TYPE_CHECKING:
     from keelsight.nets.network import Network
@@ -24,7 +23,7 @@ class Entry:
     ``with_points`` is the builder for a sonar's point map. ``recorded`` options are written into
     each run, so their defaults can change; stored weights depend on the others staying as they are.
     ``if_small`` options are recorded too, for a set whose objects are all small.
-    ``suppression`` is the rule whose constants are fitted, unless a recipe names another kind.
+    ``suppression`` makes the rule whose constants are fitted, unless a recipe names another kind.
     """
 
     summary: str
@@ -38,7 +37,7 @@ class Entry:
     with_points: str | None = None
     recorded: Mapping[str, Any] = field(default_factory=dict)
     if_small: Mapping[str, Any] = field(default_factory=dict)
-    suppression: Suppression = field(default_factory=Suppression)
+    suppression: Mapping[str, Any] = field(default_factory=dict)
 
     def build(self, classes: int, channels: int, pretrained: bool, **options: Any) -> Network:
         wants_points = options.pop("points", False)
@@ -61,7 +60,7 @@ def _imported(builder: str) -> Any:
 
 
 # Up to ten of keel's cells learn each box, so their mean is better than the best of them.
-_VOTING = Suppression(vote=True, quorum=8)
+_VOTING = {"vote": True, "quorum": 8}
 _KEEL = {
     "backbone_rate": 0.4,
     "augmentation": {

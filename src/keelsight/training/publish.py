@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from keelsight.core.detections import Detections
+from keelsight.core.suppression import Suppression
 from keelsight.datasets.dataset import Dataset, Sample
 from keelsight.datasets.fingerprints import fingerprint
 from keelsight.jobs.evaluate import evaluate_detector
@@ -59,7 +60,7 @@ def publish(
     The constants of ``suppression`` are fitted to the float model; without one, the network's own.
     """
     train, val = dataset.splits["train"], dataset.splits["val"]
-    rule = entry(trained.info.network).suppression
+    rule = Suppression(**entry(trained.info.network).suppression)
     info = replace(trained.info, suppression=rule, tuned_on=tuple(map(fingerprint, val)))
     views = _calibration_views(spread(train, CALIBRATION_PICTURES if int8 else 2), info)
     inputs = [network_inputs(view, info) for view in views]
