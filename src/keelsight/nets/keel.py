@@ -92,8 +92,10 @@ class Neck(nn.Module):
 
     def __init__(self, inputs: Sequence[int], widths: Sequence[int]) -> None:
         super().__init__()
-        kinds = zip((conv, conv, Context), inputs, widths, strict=False)
-        self.lateral = nn.ModuleList(kind(count, width) for kind, count, width in kinds)
+        self.lateral = nn.ModuleList(
+            Context(count, width) if stride == STRIDES[-1] else conv(count, width)
+            for stride, count, width in zip(STRIDES, inputs, widths, strict=False)
+        )
         self.narrow = nn.ModuleList(conv(upper, lower) for lower, upper in pairwise(widths))
         self.down = nn.ModuleList(Residual(width) for width in widths[:-1])
         self.shrink = nn.ModuleList(conv(lower, upper, 3, 2) for lower, upper in pairwise(widths))
