@@ -8,6 +8,7 @@ import torch
 
 import keelsight
 from keelsight.core.errors import KeelsightError
+from keelsight.nets.keel import Keel
 from keelsight.runtime.engines import choose_engine
 from keelsight.runtime.fitting import network_inputs
 from keelsight.runtime.model_file import ModelFile
@@ -69,6 +70,12 @@ def test_prepared_filters_lie_on_the_grid_and_beat_plain_rounding(trained, examp
         weight.copy_(steps.round() * step)
     ours, theirs = (score_error(torch_engine(net), trained, examples) for net in (prepared, plain))
     assert ours < theirs
+
+
+def test_int8_is_under_a_third_of_the_size_with_three_levels(trained, examples):
+    network = Keel(2, pretrained=False, expansion=0.5, slim=True).eval()
+    exact = to_onnx(network, examples[0], trained.info)
+    assert quantise(exact, examples).ByteSize() < exact.ByteSize() / 3
 
 
 def test_int8_gives_nearly_the_same_scores_on_each_engine(trained, examples, prepared, tmp_path):
